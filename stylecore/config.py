@@ -1,0 +1,45 @@
+"""Typed, frozen settings, with mistakes reported in the user's terms."""
+
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from stylecore.errors import StylecoreError, unknown
+
+
+class Config(BaseModel):
+    """Base of every settings class: immutable, and strict about unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            # A misspelt key also leaves the right one missing; the misspelling is the cause.
+            problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+            where = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                *parents, key = problem["loc"]
+                raise unknown("key", str(key), _section(cls, parents).model_fields) from None
+            if problem["type"] == "missing":
+                raise StylecoreError(f"The key {where!r} is missing.") from None
+            reason = problem["msg"].removeprefix("Value error, ")
+            subject = f"Bad value {problem['input']!r} for {where!r}" if where else "Bad settings"
+            raise StylecoreError(f"{subject}: {reason}.") from None
+
+
+def _section(model: Any, path: Sequence[str | int]) -> Any:
+    """The settings class found at `path` below `model`."""
+    for part in path:
+        model = typing.get_args(model)[0] if isinstance(part, int) else model.model_fields[part].annotation
+    return model
+
+
+def names(value: str | Sequence[str]) -> tuple[str, ...]:
+    """A list of names, given as a sequence or as people type one: `a, b`."""
+    parts = value.split(",") if isinstance(value, str) else value
+    return tuple(part.strip() for part in parts if part.strip())

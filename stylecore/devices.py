@@ -1,0 +1,52 @@
+"""Choosing a device, and staying within its memory."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psutil
+import torch
+
+from stylecore.errors import BadFileError, StylecoreError
+
+
+def pick_device(name: str | None = None) -> torch.device:
+    """The named device, or the best there is."""
+    if name is None or name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name):
+        raise StylecoreError(f"Unknown device {name!r}. Use cpu, cuda or cuda:N.")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise StylecoreError(f"There is no device {name}: PyTorch sees {count} GPUs. Try --device cpu.")
+    return device
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    return psutil.virtual_memory().available
+
+
+@contextmanager
+def within_memory(needed: int, device: torch.device) -> Iterator[None]:
+    """Fails one picture that is too large, before the system kills the whole process for it."""
+    if needed > 1 << 28 and needed > (free := free_memory(device)):
+        raise BadFileError(f"it needs about {needed / 1e9:.1f} GB on {device}, where {free / 1e9:.1f} GB are free")
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise BadFileError(f"it does not fit in the memory of {device}") from error
+
+
+@contextmanager
+def exact_inference(device: torch.device) -> Iterator[None]:
+    """Full float32 with no gradients, whatever autocast or TF32 setting the caller is under."""
+    before = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
+    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
+    try:
+        with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        torch.backends.cudnn.conv.fp32_precision = before  # type: ignore[attr-defined]

@@ -1,0 +1,151 @@
+"""The one picture reader and writer. A picture is a uint8 sRGB array of shape (height, width, 3)."""
+
+import hashlib
+import io
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pi_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+
+from stylecore.colour import is_srgb, to_srgb
+from stylecore.errors import BadFileError
+from stylecore.storage import atomic
+
+Picture = NDArray[np.uint8]
+LabelMap = NDArray[np.uint8]
+
+MAX_PIXELS = 120_000_000
+MAX_FILE_BYTES = 1 << 30
+# Raster formats only: Pillow hands some of the others, such as EPS, to outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
+_KEPT_FORMATS = {"JPEG": "jpg", "PNG": "png", "WEBP": "webp"}
+_TOO_LARGE = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels"
+
+pi_heif.register_heif_opener()
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS decides.
+
+
+@dataclass(frozen=True)
+class Decoded:
+    picture: Picture
+    plain_suffix: str | None
+    """The file's true suffix, if any ordinary decoder reads the same picture from it."""
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise BadFileError("it is not a regular file, or is a link that leads nowhere")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise BadFileError(f"it is larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadFileError(f"it cannot be read: {error.strerror}") from error
+
+
+def read_picture(path: Path) -> Picture:
+    return decode(read_bytes(path)).picture
+
+
+def decode(data: bytes) -> Decoded:
+    """Decodes a file, whatever its name says, upright and in sRGB; of an animation, the first frame."""
+    with _opened(data) as (image, turned):
+        plain = not turned and is_srgb(image) and not getattr(image, "is_animated", False)
+        return Decoded(np.asarray(to_srgb(image)), _KEPT_FORMATS.get(image.format or "") if plain else None)
+
+
+def decode_labels(data: bytes) -> LabelMap:
+    """Decodes a mask. Palette indices and grey levels are labels; black and white become 0 and 1."""
+    with _opened(data) as (image, _):
+        if image.mode in ("RGBA", "LA") and (alpha := np.asarray(image.getchannel("A"))).min() < 255:
+            return (alpha > 127).astype(np.uint8)
+        if image.mode == "P":
+            shown = np.asarray(image.convert("L"))
+            values = shown if np.isin(shown, (0, 255)).all() else np.asarray(image)
+        elif image.mode.startswith("I") and np.asarray(image).max() < 256:
+            values = np.asarray(image)
+        else:
+            values = np.asarray(to_srgb(image).convert("L"))
+        # A painted or compressed mask is near white where it is set, and has grey edges.
+        return (values > 127 if values.max() >= 240 else values).astype(np.uint8)
+
+
+def decode_stored_labels(data: bytes) -> LabelMap:
+    """Decodes a label map that `encode_png` wrote."""
+    with _opened(data) as (image, _):
+        return np.asarray(image)
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[tuple[Image.Image, bool]]:
+    """The loaded, upright picture, and whether it had to be turned."""
+    if not data:
+        raise BadFileError("the file is empty")
+    try:
+        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise BadFileError(f"{_TOO_LARGE} ({image.width} x {image.height})")
+            image.load()
+            turned = image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+            if turned:
+                ImageOps.exif_transpose(image, in_place=True)
+            yield image, turned
+    except Image.DecompressionBombError as error:
+        raise BadFileError(_TOO_LARGE) from error
+    except UnidentifiedImageError as error:
+        if data.lstrip().startswith(b"<"):
+            raise BadFileError("it is a web page or other markup, not a picture") from error
+        raise BadFileError(f"it is not a picture in a supported format ({', '.join(FORMATS)})") from error
+    except (BadFileError, MemoryError):
+        raise
+    except Exception as error:  # Decoders report damage with a dozen exception types.
+        raise BadFileError(f"the file is damaged or cut short ({error})") from error
+
+
+def pixel_sha256(picture: Picture) -> str:
+    """Equal for identical pictures, whatever their files' format and metadata."""
+    digest = hashlib.sha256(str(picture.shape).encode())
+    digest.update(np.ascontiguousarray(picture).data)
+    return digest.hexdigest()
+
+
+def encode_png(pixels: Picture | LabelMap, text: Mapping[str, str] | None = None) -> bytes:
+    info = PngImagePlugin.PngInfo()
+    for key, value in (text or {}).items():
+        (info.add_itxt if key.startswith("XML:") else info.add_text)(key, value)
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", pnginfo=info, compress_level=1)
+    return buffer.getvalue()
+
+
+def write_png(path: Path, picture: Picture, text: Mapping[str, str] | None = None) -> None:
+    with atomic(path, durable=False) as temporary:
+        temporary.write_bytes(encode_png(picture, text))
+
+
+def read_png_text(path: Path) -> dict[str, str]:
+    """The text entries that stand before a PNG file's pixels; none for any other file."""
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            return {str(key): value for key, value in image.info.items() if isinstance(value, str)}
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return {}
+
+
+def resize(pixels: Picture | LabelMap, scale: float) -> Picture | LabelMap:
+    """Scales a picture bicubically, or a label map to its nearest pixels."""
+    height, width = pixels.shape[:2]
+    size = (max(1, round(width * scale)), max(1, round(height * scale)))
+    method = Image.Resampling.BICUBIC if pixels.ndim == 3 else Image.Resampling.NEAREST
+    return np.asarray(Image.fromarray(pixels).resize(size, method))
+
+
+def fit(picture: Picture, size: int) -> Picture:
+    """The centre square at `size` pixels, bicubic: how every picture is brought to a model's size."""
+    return np.asarray(ImageOps.fit(Image.fromarray(picture), (size, size), Image.Resampling.BICUBIC))

@@ -1,0 +1,61 @@
+"""CycleGAN's networks as published (Zhu, Park, Isola and Efros, 2017)."""
+
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from stylecore.nets.generators import Architecture, Residual
+
+
+def _initialised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
+    assert layer.bias is not None
+    nn.init.normal_(layer.weight, 0, 0.02)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _reflected(inputs: int, outputs: int, kernel: int) -> nn.Module:
+    return _initialised(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect"))
+
+
+def _normalised(layer: nn.Module, width: int) -> nn.Module:
+    return nn.Sequential(layer, nn.InstanceNorm2d(width), nn.ReLU())
+
+
+def _block(width: int) -> nn.Module:
+    return Residual(
+        _normalised(_reflected(width, width, 3), width), _reflected(width, width, 3), nn.InstanceNorm2d(width)
+    )
+
+
+class Encoder(nn.Module):
+    def __init__(self, width: int, blocks: nn.Module) -> None:
+        super().__init__()
+        downs = [_normalised(_initialised(nn.Conv2d(w, 2 * w, 3, 2, 1)), 2 * w) for w in (width, 2 * width)]
+        self.layers = nn.Sequential(_normalised(_reflected(3, width, 7), width), *downs, blocks)
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        return [self.layers(pictures)]
+
+
+def _decoder(width: int, blocks: nn.Module) -> nn.Module:
+    ups = [_normalised(_initialised(nn.ConvTranspose2d(2 * w, w, 3, 2, 1, 1)), w) for w in (2 * width, width)]
+    return nn.Sequential(blocks, *ups, _reflected(width, 3, 7), nn.Tanh())
+
+
+PUBLISHED = Architecture(Encoder, _block, _decoder, floats_per_pixel=5)
+
+
+class PatchGan(nn.Module):
+    """Scores overlapping 70-pixel patches. Like every discriminator, it returns one score map per head."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        layers = [_initialised(nn.Conv2d(3, width, 4, 2, 1)), nn.LeakyReLU(0.2)]
+        for (inputs, outputs), stride in zip(pairwise(width << n for n in range(4)), (2, 2, 1), strict=True):
+            convolution = _initialised(nn.Conv2d(inputs, outputs, 4, stride, 1))
+            layers += [convolution, nn.InstanceNorm2d(outputs), nn.LeakyReLU(0.2)]
+        self.layers = nn.Sequential(*layers, _initialised(nn.Conv2d(8 * width, 1, 4, 1, 1)))
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        return [self.layers(pictures)]

@@ -1,0 +1,1 @@
+"""The trainer, and the pieces that methods build their steps from."""

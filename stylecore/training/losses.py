@@ -1,0 +1,60 @@
+"""Adversarial objectives, over discriminators that return one score map per head."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Discriminator = Callable[[Tensor], list[Tensor]]
+
+
+class Objective(Protocol):
+    def generator(self, discriminator: Discriminator, fake: Tensor) -> Tensor: ...
+
+    def discriminator(
+        self, discriminator: Discriminator, real: Tensor, fake: Tensor, random: np.random.Generator
+    ) -> dict[str, Tensor]: ...
+
+
+def _per_picture(scores: Sequence[Tensor]) -> Tensor:
+    """Patch scores averaged within each head, and summed over the heads."""
+    return torch.stack([score.flatten(1).mean(1) for score in scores]).sum(0)
+
+
+def _squared_error(scores: Sequence[Tensor], label: float) -> Tensor:
+    return _per_picture([(score - label).square() for score in scores]).mean()
+
+
+class LeastSquares:
+    """Mao et al. 2017, with the discriminator's two terms halved as in CycleGAN."""
+
+    def generator(self, discriminator: Discriminator, fake: Tensor) -> Tensor:
+        return _squared_error(discriminator(fake), 1)
+
+    def discriminator(
+        self, discriminator: Discriminator, real: Tensor, fake: Tensor, random: np.random.Generator
+    ) -> dict[str, Tensor]:
+        on_real, on_fake = zip(*(s.chunk(2) for s in discriminator(torch.cat([real, fake]))), strict=True)
+        return {"discriminator": (_squared_error(on_real, 1) + _squared_error(on_fake, 0)) / 2}
+
+
+@dataclass(frozen=True)
+class Wasserstein:
+    """WGAN-GP (Gulrajani et al. 2017, equation 3)."""
+
+    penalty_weight: float
+
+    def generator(self, discriminator: Discriminator, fake: Tensor) -> Tensor:
+        return -_per_picture(discriminator(fake)).mean()
+
+    def discriminator(
+        self, discriminator: Discriminator, real: Tensor, fake: Tensor, random: np.random.Generator
+    ) -> dict[str, Tensor]:
+        on_real, on_fake = _per_picture(discriminator(torch.cat([real, fake]))).chunk(2)
+        between = real.lerp(fake, real.new_tensor(random.random((len(real), 1, 1, 1)))).requires_grad_()
+        (slope,) = torch.autograd.grad(_per_picture(discriminator(between)).sum(), between, create_graph=True)
+        penalty = (slope.flatten(1).norm(dim=1) - 1).square().mean()
+        return {"discriminator": (on_fake - on_real).mean(), "penalty": self.penalty_weight * penalty}

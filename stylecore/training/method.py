@@ -1,0 +1,131 @@
+"""What the trainer and inference need from a method."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar, get_args
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from stylecore.config import Config
+from stylecore.errors import unknown
+from stylecore.images import Picture
+from stylecore.samples import Batch
+
+Preset = Literal["tiny", "small", "paper"]
+
+
+class MethodConfig(Config):
+    """The settings that every trainable method has."""
+
+    recipe: str
+    size: int = Field(ge=16, le=4096)
+    """Side of the square pictures that the model is validated and evaluated on."""
+    load_size: int = Field(ge=16, le=8192)
+    """Training pictures are scaled to this shorter side, then cropped."""
+    crop_size: int = Field(ge=16, le=4096)
+    batch_size: int = Field(ge=1, le=4096)
+    steps: int | None = Field(None, ge=1)
+    epochs: int | None = Field(None, ge=1)
+    """Passes over the largest domain; used where `steps` is not set."""
+    checkpoint_every: int = Field(ge=1)
+    keep_checkpoints: int = Field(2, ge=1)
+    preview_every: int = Field(ge=0)
+    validate_every: int = Field(ge=0)
+    validation_pictures: int = Field(ge=2)
+    """The most inputs per direction in a validation; the real set holds up to four times as many."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.crop_size > self.load_size:
+            raise ValueError(f"crop_size ({self.crop_size}) is larger than load_size ({self.load_size})")
+        if self.steps is None and self.epochs is None:
+            raise ValueError("set steps or epochs")
+        return self
+
+    @property
+    def pictures_per_step(self) -> int:
+        """How many pictures of each domain one step takes."""
+        return self.batch_size
+
+    def total_steps(self, largest_domain: int) -> int:
+        return self.steps or math.ceil((self.epochs or 0) * largest_domain / self.batch_size)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a run stands. Whatever changes over a run is a function of this, so resuming restores it."""
+
+    step: int
+    """Steps done before this one."""
+    total: int
+    random: np.random.Generator
+    """Seeded by the run's seed and the step: a method's only source of randomness."""
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: Any, /) -> Any: ...
+
+
+class Translator(Protocol):
+    """All that inference sees of a method."""
+
+    def __call__(self, pictures: Sequence[Picture], target: str) -> list[Picture]:
+        """Translates pictures of one size to the domain `target`, each independently of the others."""
+
+
+C = TypeVar("C", bound=MethodConfig)
+
+
+class Method(ABC, Generic[C]):
+    """Owns losses and update order. It has no files, loop or logging."""
+
+    config_type: type[C]
+    summary: ClassVar[str]
+    domain_count: ClassVar[int]
+    revision: ClassVar[int] = 1
+    """Raised when a fix changes what training gives, so that experiments train again."""
+
+    parts: Mapping[str, Stateful]
+    """Everything that a step changes."""
+    model: nn.Module
+    """The network that translates: what `model.safetensors` holds."""
+
+    @abstractmethod
+    def __init__(self, config: C, device: torch.device) -> None: ...
+
+    @abstractmethod
+    def step(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
+        """Updates the parts once and returns the named losses."""
+
+    @abstractmethod
+    def start_from(self, model: nn.Module) -> None:
+        """Takes another run's `model`, of the same shape, as the starting point."""
+
+    @classmethod
+    @abstractmethod
+    def defaults(cls, preset: Preset, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """The preset's settings, which may follow from the user's choice of others."""
+
+    @classmethod
+    @abstractmethod
+    def build_model(cls, config: C) -> nn.Module:
+        """An untrained `model`."""
+
+    @classmethod
+    @abstractmethod
+    def translator(cls, model: nn.Module, config: C, domains: Sequence[str]) -> Translator: ...
+
+    @classmethod
+    def configure(cls, preset: str, overrides: Mapping[str, Any]) -> C:
+        for known in get_args(Preset):
+            if preset == known:
+                length = {"steps": None} if "epochs" in overrides else {}
+                return cls.config_type.checked({**cls.defaults(known, overrides), **length, **overrides})
+        raise unknown("preset", preset, get_args(Preset))

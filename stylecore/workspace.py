@@ -1,0 +1,94 @@
+"""Where datasets, runs and reports live."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from stylecore.errors import StylecoreError
+
+PathLike = str | os.PathLike[str]
+
+MAX_NAME_LENGTH = 120
+
+
+def check_name(kind: str, name: str) -> str:
+    """Names become folders, so they must be plain ones."""
+    if not re.fullmatch(r"\w([\w.+ -]*\w)?", name) or len(name.encode()) > MAX_NAME_LENGTH:
+        raise StylecoreError(
+            f"{name!r} cannot name a {kind}: use up to {MAX_NAME_LENGTH} letters and digits, "
+            "with spaces or . + - _ between them."
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model.safetensors"
+
+    @property
+    def losses(self) -> Path:
+        return self.path / "losses.parquet"
+
+    @property
+    def validation(self) -> Path:
+        return self.path / "validation.parquet"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def previews(self) -> Path:
+        return self.path / "previews"
+
+    @property
+    def outputs(self) -> Path:
+        return self.path / "outputs"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def at(cls, root: PathLike | None = None) -> Self:
+        """The workspace at `root`, else at `STYLECORE_WORKSPACE`, else at `./workspace`."""
+        return cls(Path(root or os.environ.get("STYLECORE_WORKSPACE") or "workspace").expanduser().absolute())
+
+    def dataset(self, name: str) -> Path:
+        return self.root / "datasets" / check_name("dataset", name)
+
+    def run(self, name: str) -> RunFolder:
+        return RunFolder(self.root / "runs" / check_name("run", name))
+
+    def lock(self, name: str) -> Path:
+        return self.root / "locks" / f"{name}.lock"
+
+    def dataset_names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob("datasets/*/current.json"))
+
+    def run_names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob("runs/*/run.json"))
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def folders(self) -> list[Path]:
+        """What stylecore writes itself, and so never takes for input when it walks a folder."""
+        return [self.root / name for name in ("datasets", "runs", "reports", "cache", "locks")]
