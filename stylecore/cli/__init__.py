@@ -1,0 +1,37 @@
+"""The command line. Commands reach the stages through `stylecore`'s lazy names, so that help is instant."""
+
+import sys
+
+import typer
+
+from stylecore.cli import data, experiments, models, scores
+from stylecore.console import say
+from stylecore.errors import StylecoreError
+
+app = typer.Typer(
+    help="Image style transfer in batches: ingest, train, translate, score. Start with `stylecore demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    experiments.demo,
+    experiments.run,
+    data.ingest,
+    models.train,
+    models.translate,
+    scores.evaluate,
+    scores.score,
+    data.weights,
+):
+    app.command()(command)
+app.command("list")(data.list_contents)
+
+
+def main() -> None:
+    try:
+        app(prog_name="stylecore")
+    except (StylecoreError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,54 @@
+"""Commands that fill and show the workspace."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import stylecore
+from stylecore.cli.display import show, show_table
+from stylecore.cli.options import Workspace
+
+
+def ingest(
+    kind: Annotated[str, Argument(help="ccp, vangogh2photo, celeba-hq, folder or demo.")],
+    source: Annotated[str | None, Argument(help="A folder, zip, tar or URL. Default: the official download.")] = None,
+    name: Annotated[str | None, Option(help="The dataset's name. Default: its kind.")] = None,
+    max_size: Annotated[int | None, Option(help="Reduce pictures to this longer side, in pixels.")] = None,
+    workspace: Workspace = None,
+) -> None:
+    """Turn pictures into WebDataset shards with an index."""
+    dataset = stylecore.ingest(kind, source, name=name, max_size=max_size, workspace=workspace)
+    rows = ([domain, *counts.values()] for domain, counts in dataset.manifest.domains.items())
+    show_table(["domain", "train", "val", "test"], rows)
+    show(f"Shards and index: {dataset.folder}")
+
+
+def list_contents(workspace: Workspace = None) -> None:
+    """Show the workspace's datasets and runs, and the methods and metrics."""
+    found = stylecore.contents(workspace)
+    if found.datasets:
+        show_table(
+            ["dataset", "version", "pictures", "domains"],
+            ([d.name, d.version, d.manifest.accepted, ", ".join(d.manifest.domains)] for d in found.datasets),
+        )
+    else:
+        show("No datasets yet. Try `stylecore demo` or `stylecore ingest`.")
+    if found.runs:
+        show_table(
+            ["run", "method", "dataset", "domains", "step", "status"],
+            (
+                [r.name, r.spec.method, r.spec.dataset, ",".join(r.spec.domains), f"{r.step}/{r.steps}", r.status]
+                for r in found.runs
+            ),
+        )
+    show_table(["method", "what it is"], found.methods.items())
+    show_table(["metric", "protocol"], found.metrics.items())
+
+
+def weights(
+    out: Annotated[Path | None, Option(help="Also copy them to this folder, for STYLECORE_WEIGHTS.")] = None,
+) -> None:
+    """Fetch pretrained weights ahead, for machines without a network."""
+    for name, path in stylecore.weights(out).items():
+        show(f"{name}: {path}")

@@ -1,0 +1,41 @@
+"""Commands that score pictures."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import stylecore
+from stylecore.cli.display import show, show_summary
+from stylecore.cli.options import Device, Metrics, Run, Workspace
+
+
+def evaluate(
+    run: Run,
+    dataset: Annotated[str | None, Option(help="Default: the version that the run was trained on.")] = None,
+    split: Annotated[str, Option(help="train, val or test.")] = "test",
+    metrics: Metrics = None,
+    size: Annotated[int | None, Option(help="Score at this size, in pixels. Default: the model's.")] = None,
+    workspace: Workspace = None,
+    device: Device = None,
+) -> None:
+    """Score a run in both directions, beside the identity baseline."""
+    result = stylecore.evaluate(
+        run, dataset=dataset, split=split, metrics=metrics, size=size, workspace=workspace, device=device
+    )
+    show_summary(result.summary)
+    show(f"Before and after: {result.sheet}")
+    show(f"All pictures: {result.outputs}")
+
+
+def score(
+    inputs: Annotated[Path, Argument(help="The folder of original pictures.")],
+    outputs: Annotated[Path, Argument(help="The folder of their translations, under the same names.")],
+    out: Annotated[Path, Option(help="The Parquet file to write.")],
+    real: Annotated[Path | None, Option(help="Real pictures of the target domain, for fid and kid.")] = None,
+    metrics: Metrics = None,
+    workspace: Annotated[Path | None, Option(hidden=True)] = None,  # Scripts pass it to every command.
+    device: Device = None,
+) -> None:
+    """Score any folder of outputs against its inputs."""
+    show_summary(stylecore.score(inputs, outputs, out=out, real=real, metrics=metrics, device=device).summary)

@@ -1,0 +1,49 @@
+"""Inception Score (Salimans et al., 2016)."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stylecore.devices import exact_inference
+from stylecore.metrics.base import Estimate, Features, SetMetric
+from stylecore.metrics.features import PROTOCOL
+from stylecore.nets.backbones import Inception, backbone
+from stylecore.pretrained import INCEPTION
+
+MAX_SPLITS = 10
+MIN_SPLIT_SIZE = 100
+"""A split cannot score above its size, so small sets get fewer splits."""
+SHUFFLE_SEED = 2020
+
+
+def from_logits(logits: Tensor) -> Estimate:
+    count = len(logits)
+    splits = min(MAX_SPLITS, max(1, count // MIN_SPLIT_SIZE))
+    shuffled = logits[np.random.RandomState(SHUFFLE_SEED).permutation(count)]
+    scores, influences = [], []
+    for part in shuffled.tensor_split([count * split // splits for split in range(1, splits)]):
+        log_p = part.double().log_softmax(1)
+        divergence = (log_p.exp() * (log_p - log_p.logsumexp(0) + math.log(len(part)))).sum(1)
+        scores.append(divergence.mean().exp().item())
+        influences.append(scores[-1] * (divergence - divergence.mean()).numpy())
+    largest = math.ceil(count / splits)
+    estimate = Estimate.around(float(np.mean(scores)), [np.concatenate(influences)], (1, largest))
+    return estimate.noting(f"cannot exceed {count}, the number of pictures" if count < MIN_SPLIT_SIZE else "")
+
+
+def inception_score(outputs: Features) -> Estimate:
+    cpu = torch.device("cpu")
+    with exact_inference(cpu):
+        return from_logits(backbone(Inception, cpu).get_submodule("classifier")(outputs.pooled))
+
+
+INCEPTION_SCORE = SetMetric(
+    f"{PROTOCOL}; up to {MAX_SPLITS} splits of {MIN_SPLIT_SIZE} or more",
+    higher_is_better=True,
+    estimate=inception_score,
+    minimum=2,
+    needs_real=False,
+    weights=INCEPTION,
+)

@@ -1,0 +1,1 @@
+"""Report tables: their schema, storage and display. Nothing here imports torch."""

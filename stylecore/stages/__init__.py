@@ -1,0 +1,1 @@
+"""Ingest, train, translate and score as plain functions, which run without Prefect."""

@@ -1,0 +1,183 @@
+"""From a source to shards, an index and a manifest."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from stylecore.console import say, track
+from stylecore.datasets import find_kind
+from stylecore.datasets.layout import Entry, Listing
+from stylecore.datasets.manifest import CURRENT, INDEX, MANIFEST, REJECTED, Manifest, StoredFile
+from stylecore.datasets.reader import Dataset
+from stylecore.datasets.records import Record, inspect, merge_identical
+from stylecore.datasets.shards import write_shards
+from stylecore.datasets.sources import open_source
+from stylecore.datasets.splits import Earlier, assign_splits
+from stylecore.errors import BadFileError, StylecoreError
+from stylecore.files import Failure, SourceFile, report_failures
+from stylecore.images import read_bytes
+from stylecore.parallel import ordered_map
+from stylecore.samples import SPLITS, Split
+from stylecore.storage import (
+    file_sha256,
+    fingerprint,
+    locked,
+    read_table,
+    remove_partial_files,
+    sha256,
+    write_json,
+    write_table,
+)
+from stylecore.workspace import PathLike, Workspace
+
+REVISION = 1
+_REJECTED_SCHEMA = pa.schema({"source_path": pa.string(), "reason": pa.string()})
+
+
+def ingest(
+    kind: str,
+    source: PathLike | None = None,
+    *,
+    name: str | None = None,
+    max_size: int | None = None,
+    workspace: PathLike | None = None,
+) -> Dataset:
+    """Ingests a folder, archive or URL, or else the official download, as the dataset `name`.
+
+    An unchanged source is not decoded again. A changed one gives a new version, and the old ones stay.
+    """
+    space, layout, name = Workspace.at(workspace), find_kind(kind), name or kind
+    root = space.dataset(name)
+    if max_size is not None and max_size < 1:
+        raise StylecoreError(f"The maximum size must be at least 1 pixel, not {max_size}.")
+    if layout.terms:
+        say(layout.terms)
+    with locked(space.lock(f"dataset-{name}"), f"the dataset {name}"), _scratch(space, name) as scratch:
+        opened = open_source(layout, None if source is None else os.fspath(source), space, scratch)
+        listing = layout.scan(opened.files)
+        entries = [item for item in listing.items if isinstance(item, Entry)]
+        failures = opened.failures + [item for item in listing.items if isinstance(item, Failure)]
+        inputs = _fingerprint(kind, max_size, listing, entries, failures)
+
+        dataset = _unchanged(space, name, inputs)
+        if dataset is None:
+            records, failures = _examine(entries, failures, max_size, scratch)
+            if not records:
+                report_failures("Rejected", failures)
+                raise StylecoreError(f"{opened.description} has no usable pictures for the kind {kind!r}.")
+            splits = assign_splits(records, _earlier_splits(root, records))
+            version = fingerprint(inputs, splits)
+            manifest = Manifest(
+                version=version,
+                inputs=inputs,
+                kind=kind,
+                terms=layout.terms,
+                max_size=max_size,
+                found=len(listing.items) + len(opened.failures),
+                accepted=len(records),
+                duplicates=sum(len(record.duplicates) for record in records),
+                rejected=len(failures),
+                domains=_counts(records, splits),
+                label_names=list(listing.label_names),
+                files=_store(root / version, records, splits, failures),
+            )
+            write_json(root / version / MANIFEST, manifest.model_dump())
+            write_json(root / CURRENT, {"version": version, "source": opened.description})
+            dataset = Dataset(name, root / version, manifest)
+    report_failures("Rejected", dataset.rejected)
+    counts = dataset.manifest
+    say(
+        f"{dataset.reference}: {counts.found} found = {counts.accepted} accepted"
+        f" + {counts.duplicates} duplicates + {counts.rejected} rejected."
+    )
+    return dataset
+
+
+@contextmanager
+def _scratch(workspace: Workspace, name: str) -> Iterator[Path]:
+    """On the workspace's disk, since /tmp is often memory. The next ingest clears a killed one's."""
+    path = workspace.cache / "ingest" / name
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir(parents=True)
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _fingerprint(
+    kind: str, max_size: int | None, listing: Listing, entries: Sequence[Entry], failures: Sequence[Failure]
+) -> str:
+    """From the files' bytes, never their times."""
+
+    def content(file: SourceFile) -> str:
+        try:
+            return sha256(read_bytes(file.location))
+        except BadFileError as error:
+            return str(error)
+
+    def describe(entry: Entry) -> str:
+        mask = entry.mask and content(entry.mask.file)
+        return fingerprint(entry.file.name, content(entry.file), entry.domains, entry.split, entry.tags, mask)
+
+    files = list(track(ordered_map(describe, entries, ahead=16), "Checking for changes", len(entries)))
+    rejected = sorted((failure.source_path, failure.reason) for failure in failures)
+    return fingerprint(REVISION, kind, max_size, listing.label_names, files, rejected)
+
+
+def _unchanged(workspace: Workspace, name: str, inputs: str) -> Dataset | None:
+    """The current version, if it came from the same inputs and is whole."""
+    with suppress(StylecoreError):
+        dataset = Dataset.open(workspace, name)
+        if dataset.manifest.inputs == inputs:
+            dataset.verify()
+            say(f"The source of {name} has not changed.")
+            return dataset
+    return None
+
+
+def _examine(
+    entries: Sequence[Entry], failures: Sequence[Failure], max_size: int | None, scratch: Path
+) -> tuple[list[Record], list[Failure]]:
+    results = ordered_map(partial(inspect, max_size=max_size, scratch=scratch), entries, ahead=16)
+    examined = [*failures, *track(results, "Reading pictures", len(entries))]
+    records, conflicts = merge_identical(item for item in examined if isinstance(item, Record))
+    rejected = [item for item in examined if isinstance(item, Failure)] + conflicts
+    return records, sorted(rejected, key=lambda failure: failure.source_path)
+
+
+def _earlier_splits(root: Path, records: Sequence[Record]) -> dict[str, Earlier]:
+    """Where earlier versions had these pictures, even under other names or with other metadata."""
+    known = {}
+    for manifest in sorted(root.glob(f"*/{MANIFEST}"), key=lambda path: path.stat().st_mtime_ns):
+        with suppress(StylecoreError, FileNotFoundError):  # This ingest may be the one that mends it.
+            table = read_table(manifest.with_name(INDEX)).select(["pixel_sha256", "split", "source_splits"])
+            for row in table.to_pylist():
+                known[row["pixel_sha256"]] = Earlier(row["split"], frozenset(row["source_splits"]))
+    return {record.key: known[record.pixel_sha256] for record in records if record.pixel_sha256 in known}
+
+
+def _counts(records: Sequence[Record], splits: Mapping[str, Split]) -> dict[str, dict[str, int]]:
+    counts = Counter((domain, splits[record.key]) for record in records for domain in record.domains)
+    return {domain: {split: counts[domain, split] for split in SPLITS} for domain, _ in sorted(counts)}
+
+
+def _store(
+    folder: Path, records: Sequence[Record], splits: Mapping[str, Split], failures: Sequence[Failure]
+) -> dict[str, StoredFile]:
+    remove_partial_files(folder)
+    index = write_shards(records, splits, folder)
+    write_table(folder / INDEX, index)
+    write_table(folder / REJECTED, pa.Table.from_pylist(list(map(asdict, failures)), _REJECTED_SCHEMA))
+    paths = [folder / name for name in (INDEX, REJECTED, *index["shard"].unique().to_pylist())]
+    return {
+        path.name: StoredFile(size=path.stat().st_size, sha256=digest)
+        for path, digest in zip(paths, ordered_map(file_sha256, paths), strict=True)
+    }

@@ -1,0 +1,53 @@
+"""A run's record, `run.json`, and finding a run's model."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field
+
+from stylecore.config import Config
+from stylecore.errors import StylecoreError, unknown
+from stylecore.methods.model_file import Model, RunSpec
+from stylecore.storage import read_json, write_json
+from stylecore.workspace import PathLike, RunFolder, Workspace
+
+
+class Run(Config):
+    name: str
+    experiment: str | None
+    status: Literal["unfinished", "finished", "failed"] = "unfinished"
+    error: str | None = None
+    step: int = 0
+    steps: int
+    model_step: int = 0
+    """The step whose weights are in `model.safetensors`."""
+    validation_kid: float | None = None
+    seconds: float = 0
+    device: str
+    created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    spec: RunSpec
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self:
+        return cls.checked(read_json(folder.record))
+
+    def saved(self, folder: RunFolder, **changes: Any) -> Self:
+        run = self.model_copy(update=changes)
+        write_json(folder.record, run.model_dump(mode="json"))
+        return run
+
+
+def load_model(run: PathLike, workspace: Workspace, device: torch.device) -> Model:
+    """The model of a run in the workspace, or the one in a run's folder or a `.safetensors` file."""
+    name, path = str(run), Path(run).expanduser()
+    if name in workspace.run_names():
+        path = workspace.run(name).model
+        if not path.exists():
+            raise StylecoreError(f"The run {name} has no model yet. Run its training command again.")
+    elif path.is_dir():
+        path = RunFolder(path).model
+    if not path.is_file():
+        raise unknown("run", name, workspace.run_names())
+    return Model.load(path, device)

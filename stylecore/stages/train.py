@@ -1,0 +1,182 @@
+"""Training a method on a dataset as a named run, or resuming that run."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from stylecore.config import names
+from stylecore.console import duration, say
+from stylecore.datasets.batches import Batches
+from stylecore.datasets.reader import Dataset
+from stylecore.devices import pick_device
+from stylecore.errors import StylecoreError
+from stylecore.methods import find_method
+from stylecore.methods.model_file import ModelCard, RunSpec, save_model
+from stylecore.pretrained import INCEPTION
+from stylecore.stages.runs import Run, load_model
+from stylecore.stages.validation import Validator, preview
+from stylecore.storage import locked, remove_partial_files
+from stylecore.training import trainer
+from stylecore.training.history import History
+from stylecore.training.method import Method, Translator
+from stylecore.workspace import PathLike, Workspace
+
+
+def train(
+    method: str,
+    *,
+    dataset: str,
+    domains: str | Sequence[str],
+    name: str,
+    preset: str = "small",
+    steps: int | None = None,
+    seed: int = 0,
+    start_from: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    experiment: str | None = None,
+    workspace: PathLike | None = None,
+    device: str | None = None,
+) -> Run:
+    """Trains the run `name`. The same call again resumes it, or returns at once if it is finished."""
+    space, chosen_device = Workspace.at(workspace), pick_device(device)
+    folder, data = space.run(name), Dataset.open(space, dataset)
+    overrides = {**(settings or {}), **({} if steps is None else {"steps": steps})}
+    spec = plan(method, data, domains, preset, seed, overrides, start_from)
+    with locked(space.lock(f"run-{name}"), f"the run {name}"):
+        if folder.record.exists():
+            run = Run.read(folder)
+            _require_same(run, spec)
+            if run.status == "finished" and folder.model.exists():
+                say(f"The run {name} is already finished.")
+                return run
+        else:
+            largest = max(len(data.rows(domain, ["train"])) for domain in spec.domains)
+            total = spec.settings().total_steps(largest)
+            run = Run(name=name, experiment=experiment, steps=total, device=str(chosen_device), spec=spec)
+        data.verify()
+        remove_partial_files(folder.path)
+        run = run.model_copy(update={"spec": spec, "device": str(chosen_device), "error": None})
+        try:
+            trainer.train(_job(run, data, space, chosen_device))
+        except Exception as error:
+            if folder.record.exists():
+                Run.read(folder).saved(folder, status="failed", error=str(error))
+            raise
+        run = Run.read(folder)
+    choice = "" if run.validation_kid is None else f" (validation KID {run.validation_kid:.4f})"
+    say(f"Trained {name} in {duration(run.seconds)}. {folder.model} holds step {run.model_step}{choice}.")
+    return run
+
+
+def plan(
+    method: str,
+    dataset: Dataset,
+    domains: str | Sequence[str],
+    preset: str,
+    seed: int,
+    overrides: Mapping[str, Any],
+    start_from: str | None = None,
+) -> RunSpec:
+    """Checks a request against the method and the dataset, and spells out every setting."""
+    kind, chosen = find_method(method), names(domains)
+    config = kind.configure(preset, overrides)
+    check_domain_count(method, chosen)
+    for domain in chosen:
+        dataset.required_rows(domain, "train")
+    return RunSpec.checked(
+        {
+            "method": method,
+            "revision": kind.revision,
+            "preset": preset,
+            "dataset": dataset.name,
+            "dataset_version": dataset.version,
+            "domains": chosen,
+            "seed": seed,
+            "started_from": start_from,
+            "config": config.model_dump(),
+        }
+    )
+
+
+def check_domain_count(method: str, domains: Sequence[str]) -> None:
+    needed = find_method(method).domain_count
+    if not len(domains) == len(set(domains)) == needed:
+        raise StylecoreError(f"{method} needs {needed} different domains, but was given: {', '.join(domains)}.")
+
+
+def _require_same(run: Run, spec: RunSpec) -> None:
+    old, new = run.spec.deciding(), spec.deciding()
+    differing = [key for key in old | new if old.get(key) != new.get(key)]
+    if differing:
+        changes = "; ".join(f"{key} was {old.get(key)}, is now {new.get(key)}" for key in differing)
+        remedy = f"Choose another name; `--from {run.name}` starts from its weights."
+        if differing == ["dataset_version"]:
+            remedy += f" To resume it, pass `--dataset {run.spec.dataset}@{run.spec.dataset_version}`."
+        raise StylecoreError(f"The run {run.name} exists with other settings: {changes}. {remedy}")
+
+
+def _job(run: Run, dataset: Dataset, workspace: Workspace, device: torch.device) -> trainer.Job:
+    spec, folder = run.spec, workspace.run(run.name)
+    kind, config = find_method(spec.method), spec.settings()
+
+    def build() -> Method[Any]:
+        method = kind(config, device)
+        if spec.started_from and not any(folder.checkpoints.glob("*.pt")):
+            _start_from(method, spec.started_from, spec, workspace, device)
+        say(f"Training {run.name}: {spec.method}, {config.recipe} recipe, {run.steps} steps on {device}.")
+        return method
+
+    def translator(method: Method[Any]) -> Translator:
+        return kind.translator(method.model, config, spec.domains)
+
+    def publish(history: History) -> None:
+        if history.best_weights:
+            card = ModelCard(run=run.name, experiment=run.experiment, step=history.best_step, spec=spec)
+            save_model(folder.model, history.best_weights, card)
+        run.saved(
+            folder,
+            status="finished" if history.step == run.steps else "unfinished",
+            step=history.step,
+            model_step=history.best_step,
+            validation_kid=history.best_score,
+            seconds=history.seconds,
+        )
+
+    validator = Validator(dataset, spec.domains, config, workspace, device)
+    if config.validate_every and validator.has_enough_pictures:
+        INCEPTION.path()  # A missing download should not wait for the first validation.
+    elif config.validate_every:
+        say("A domain has fewer than two val pictures, so the last checkpoint will be the model.")
+    return trainer.Job(
+        folder=folder,
+        config=config,
+        steps=run.steps,
+        seed=spec.seed,
+        build=build,
+        batches=Batches(
+            dataset,
+            spec.domains,
+            count=config.pictures_per_step,
+            load_size=config.load_size,
+            crop_size=config.crop_size,
+            seed=spec.seed,
+        ),
+        preview=lambda method: preview(translator(method), dataset, spec.domains, config.size),
+        validate=(lambda method: validator(translator(method))) if validator.has_enough_pictures else None,
+        publish=publish,
+    )
+
+
+def _start_from(method: Method[Any], name: str, spec: RunSpec, workspace: Workspace, device: torch.device) -> None:
+    other = load_model(name, workspace, device)
+    theirs = other.card.spec
+    if any(domain in theirs.domains and theirs.domains.index(domain) != at for at, domain in enumerate(spec.domains)):
+        raise StylecoreError(f"{name} has the domains {','.join(theirs.domains)}. Give them in that order.")
+    shapes = [{key: value.shape for key, value in net.state_dict().items()} for net in (method.model, other.network)]
+    if shapes[0] != shapes[1]:
+        raise StylecoreError(
+            f"The networks of {name} ({theirs.method}, preset {theirs.preset}) have another shape. "
+            "Use its method, recipe and network sizes."
+        )
+    method.start_from(other.network)
