@@ -2,9 +2,10 @@
 
 import hashlib
 import io
+import struct
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,7 @@ MAX_FILE_BYTES = 1 << 30
 # Raster formats only: Pillow hands some of the others, such as EPS, to outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 _KEPT_FORMATS = {"JPEG": "jpg", "PNG": "png", "WEBP": "webp"}
+_DARK = 32
 _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
 pi_heif.register_heif_opener()
@@ -61,7 +63,7 @@ def decode(data: bytes) -> Decoded:
 
 
 def decode_labels(data: bytes) -> LabelMap:
-    """Decodes a mask. Palette indices and grey levels are labels; black and white become 0 and 1."""
+    """Decodes a mask. Palette indices and grey levels are labels; white or a colour on black becomes 1."""
     with _opened(data) as (image, _):
         if image.mode in ("RGBA", "LA") and (alpha := np.asarray(image.getchannel("A"))).min() < 255:
             return (alpha > 127).astype(np.uint8)
@@ -71,8 +73,11 @@ def decode_labels(data: bytes) -> LabelMap:
         elif image.mode.startswith("I") and np.asarray(image).max() < 256:
             values = np.asarray(image)
         else:
-            values = np.asarray(to_srgb(image).convert("L"))
-        # A painted or compressed mask is near white where it is set, and has grey edges.
+            colours = np.asarray(to_srgb(image))
+            values = colours.max(2)
+            if image.format == "JPEG" or (values != colours.min(2)).any():
+                return (values > max(values.max() // 2, _DARK)).astype(np.uint8)
+        # A painted mask is near white where it is set, and may have grey edges.
         return (values > 127 if values.max() >= 240 else values).astype(np.uint8)
 
 
@@ -92,9 +97,10 @@ def _opened(data: bytes) -> Iterator[tuple[Image.Image, bool]]:
             if image.width * image.height > MAX_PIXELS:
                 raise BadFileError(f"{_TOO_LARGE} ({image.width} x {image.height})")
             image.load()
-            turned = image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
-            if turned:
-                ImageOps.exif_transpose(image, in_place=True)
+            turned = False
+            with suppress(SyntaxError, ValueError, TypeError, struct.error):  # Damaged EXIF spoils no pixels.
+                if turned := image.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
+                    ImageOps.exif_transpose(image, in_place=True)
             yield image, turned
     except Image.DecompressionBombError as error:
         raise BadFileError(_TOO_LARGE) from error

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
+from torch.special import entr
 
 from stylecore.devices import exact_inference
 from stylecore.metrics.base import Estimate, Features, SetMetric
@@ -24,10 +25,12 @@ def from_logits(logits: Tensor) -> Estimate:
     shuffled = logits[np.random.RandomState(SHUFFLE_SEED).permutation(count)]
     scores, influences = [], []
     for part in shuffled.tensor_split([count * split // splits for split in range(1, splits)]):
-        log_p = part.double().log_softmax(1)
-        divergence = (log_p.exp() * (log_p - log_p.logsumexp(0) + math.log(len(part)))).sum(1)
-        scores.append(divergence.mean().exp().item())
-        influences.append(scores[-1] * (divergence - divergence.mean()).numpy())
+        p = part.double().softmax(1)
+        entropies, total, others = entr(p).sum(1), p.sum(0), len(p) - 1
+        # The mean divergence from the marginal is the marginal's entropy less the pictures' mean entropy.
+        scores.append((entr(total / len(p)).sum() - entropies.mean()).exp().item())
+        without = (entr((total - p).clamp(min=0) / others).sum(1) - (entropies.sum() - entropies) / others).exp()
+        influences.append(others * (without.mean() - without).numpy())  # The jackknife.
     largest = math.ceil(count / splits)
     estimate = Estimate.around(float(np.mean(scores)), [np.concatenate(influences)], (1, largest))
     return estimate.noting(f"cannot exceed {count}, the number of pictures" if count < MIN_SPLIT_SIZE else "")

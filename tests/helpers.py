@@ -1,0 +1,106 @@
+"""Pictures, commands and a web server for the tests."""
+
+import io
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from functools import cache
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pandas as pd
+import skimage.data
+import torch
+from PIL import Image
+
+CPU = torch.device("cpu")
+
+
+@cache
+def _photo():
+    return skimage.data.coffee()
+
+
+def picture(seed=0, height=40, width=48):
+    """A piece of a real photo, different for every seed."""
+    random = np.random.default_rng(seed)
+    top, left = random.integers(200), random.integers(300)
+    piece = Image.fromarray(_photo()[top : top + 200, left : left + 300]).resize((width, height))
+    return (np.asarray(piece) + random.integers(-2, 3, (height, width, 3))).clip(0, 255).astype(np.uint8)
+
+
+def encoded(image, format="PNG", **options):
+    buffer = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def write(root, files):
+    """Writes {path: bytes, array or seed}, each picture in the format of its suffix."""
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+        else:
+            Image.fromarray(picture(content) if isinstance(content, int) else content).save(path)
+    return root
+
+
+def two_domains(root, count=12):
+    warm = {f"warm/{n}.png": picture(n) for n in range(count)}
+    cold = {f"cold/{n}.png": picture(1000 + n)[..., ::-1] for n in range(count)}
+    return write(root, warm | cold)
+
+
+def index(dataset):
+    return pd.read_parquet(dataset.folder / "index.parquet")
+
+
+def rejected(dataset):
+    return {failure.source_path: failure.reason for failure in dataset.rejected}
+
+
+def psnr(a, b):
+    assert a.shape == b.shape
+    return 10 * np.log10(255**2 / max(np.mean((a.astype(float) - b) ** 2), 1e-9))
+
+
+def flip_byte(path, offset):
+    data = bytearray(path.read_bytes())
+    data[offset] ^= 0xFF
+    path.write_bytes(data)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "stylecore", *map(str, arguments)]
+
+
+def cli(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=400, **options)
+
+
+@contextmanager
+def serving(*answers):
+    """A loopback server that gives each (status, body, stated length) in turn, and then repeats the last."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body, length = answers[min(len(requests), len(answers) - 1)]
+            requests.append(self.path)
+            self.send_response(status)
+            self.send_header("Content-Length", str(length or len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/data.zip", requests
+        finally:
+            server.shutdown()

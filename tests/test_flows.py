@@ -1,0 +1,142 @@
+import errno
+import os
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import cli, serving, two_domains
+
+import stylecore
+from stylecore import StylecoreError, flows
+from stylecore.errors import PassingError
+from stylecore.stages.experiment import Experiment
+from stylecore.tasks.retries import is_passing
+from stylecore.tasks.stages import ingest_task
+
+EXPERIMENT = """\
+name = "study"
+metrics = ["ssim", "psnr"]
+seeds = [0, 1]
+[dataset]
+kind = "folder"
+source = "source"   # relative to this file
+domains = ["warm", "cold"]
+[[methods]]
+name = "cyclegan"
+preset = "tiny"
+steps = 2
+[[methods]]
+name = "wgan"
+preset = "tiny"
+steps = 2
+size = 48
+"""
+
+
+@pytest.fixture(scope="module")
+def server():
+    """One Prefect server for all the tests, and for the commands that they start."""
+    from prefect.settings import get_current_settings
+    from prefect.testing.utilities import prefect_test_harness
+
+    with prefect_test_harness(server_startup_timeout=180):
+        yield os.environ | {"PREFECT_API_URL": get_current_settings().api.url}
+
+
+@pytest.fixture
+def experiment(tmp_path):
+    two_domains(tmp_path / "source")
+    (tmp_path / "study.toml").write_text(EXPERIMENT)
+    return tmp_path / "study.toml"
+
+
+def test_run_trains_every_method_and_seed_and_repeats_nothing(server, experiment, workspace):
+    result = cli("run", experiment, "--workspace", workspace, env=server)
+    assert result.returncode == 0, result.stderr
+    runs = {f"study-{method}-s{seed}" for method in ("cyclegan", "wgan") for seed in (0, 1)}
+    summary = pd.read_parquet(workspace / "reports/summary")
+    assert summary.run.value_counts().to_dict() == dict.fromkeys([*runs, "identity"], 4)
+    assert set(summary.experiment) == {"study"}
+    assert summary.protocol.str.contains("32 px").all()
+    for expected in ("warm to cold", "quick recipe", "identity", *map(str, workspace.rglob("sheet.png"))):
+        assert expected in result.stdout
+
+    def written():
+        return {path: path.stat().st_mtime_ns for path in workspace.rglob("*.*") if path.suffix != ".lock"}
+
+    before = written()
+    assert len(stylecore.run(experiment).summary) == len(summary)
+    assert written() == before
+
+    experiment.write_text(EXPERIMENT.replace("size = 48", "size = 40"))
+    added = set(stylecore.run(experiment).evaluations) - runs
+    assert sorted(name.rpartition("-")[0] for name in added) == ["study-wgan-s0", "study-wgan-s1"]
+    assert all(written()[path] == time for path, time in before.items())
+
+
+def test_a_mistake_inside_a_flow_is_one_line(server, experiment, workspace):
+    experiment.write_text(EXPERIMENT.replace('"cold"', '"colt"'))
+    result = cli("run", experiment, "--workspace", workspace, env=server)
+    assert result.returncode == 1
+    assert "Traceback" not in result.stderr
+    assert "Did you mean 'cold'" in result.stderr.splitlines()[-1]
+
+
+def test_the_stage_flows_by_themselves(server, tmp_path):
+    flows.ingest("folder", two_domains(tmp_path / "source"), name="pairs")
+    flows.train("shared-cyclegan", dataset="pairs", domains="warm,cold", name="run", preset="tiny", steps=1)
+    assert len(flows.evaluate("run", metrics=["mse"]).summary) == 4
+
+
+def test_only_passing_faults_are_retried(server, tmp_path):
+    data = Path(shutil.make_archive(tmp_path / "data", "zip", two_domains(tmp_path / "source"))).read_bytes()
+    task = ingest_task.with_options(retry_delay_seconds=0.01)
+    with serving((503, b"", None), (200, data[:99], len(data)), (200, data, None)) as (url, requests):
+        assert task("folder", url).manifest.accepted == 24
+    assert len(requests) == 3
+    with serving((404, b"", None)) as (url, requests), pytest.raises(StylecoreError, match="404"):
+        task("folder", url)
+    assert len(requests) == 1
+
+
+def test_which_faults_pass():
+    assert all(map(is_passing, [PassingError(), ConnectionResetError(), OSError(errno.ESTALE, "")]))
+    assert not any(map(is_passing, [StylecoreError(), KeyError(), OSError(errno.ENOSPC, ""), PermissionError()]))
+
+
+def test_prefect_reports_no_usage():
+    from prefect.settings import get_current_settings
+
+    assert os.environ["DO_NOT_TRACK"] == "1"
+    assert not get_current_settings().server.analytics_enabled
+
+
+def test_an_experiment_as_windows_saves_it(experiment):
+    clean = Experiment.load(experiment)
+    experiment.write_bytes(("\ufeff" + EXPERIMENT).replace("\n", "\r\n").encode())
+    assert Experiment.load(experiment) == clean
+    assert clean.dataset.source == str(experiment.parent / "source")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("metrics", "metric", "Did you mean 'metrics'"),
+        ("domains", "domain", "Did you mean 'domains'"),
+        ("steps", "stpes", "Did you mean 'steps'"),
+        ("preset", "presets", "Did you mean 'preset'"),
+        ('"psnr"', '"pnsr"', "Did you mean 'psnr'"),
+        ('"wgan"', '"cyclegan"', "label"),
+        ("[0, 1]", "[0, 0]", "each seed once"),
+        ('name = "study"', "", "'name' is missing"),
+        ('"source" ', '"elsewhere"', "does not exist"),
+        ('"study"', "study", "line 1"),
+        (', "cold"', "", "2 different domains"),
+    ],
+)
+def test_a_bad_experiment_is_refused_before_any_work(experiment, workspace, old, new, message):
+    experiment.write_text(EXPERIMENT.replace(old, new))
+    with pytest.raises(StylecoreError, match=message):
+        stylecore.run(experiment)
+    assert not workspace.exists()
