@@ -19,7 +19,7 @@ DEMO = Experiment.checked(
         "name": "demo",
         "metrics": ["ssim", "psnr", "lpips", "is", "kid"],
         "dataset": {"kind": "demo", "domains": ["photo", "sketch"]},
-        "methods": [{"name": "cyclegan", "size": 128, "crop_size": 64, "steps": 800, "validate_every": 400}],
+        "methods": [{"name": "cyclegan", "steps": 800, "validate_every": 400}],
     }
 )
 

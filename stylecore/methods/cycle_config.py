@@ -75,14 +75,14 @@ PRESETS: dict[Preset, dict[str, Any]] = {
     },
     "small": {
         "recipe": "quick",
-        "size": 64,
+        "size": 128,
         "width": 16,
         "blocks": 4,
         "discriminator_width": 32,
-        "steps": 6000,
+        "steps": 9000,
         "checkpoint_every": 250,
         "preview_every": 500,
-        "validate_every": 1000,
+        "validate_every": 1500,
         "validation_pictures": 100,
     },
     "paper": {
@@ -108,5 +108,7 @@ def cycle_defaults(preset: Preset, overrides: Mapping[str, Any]) -> dict[str, An
     size = PRESETS[preset]["size"]
     with suppress(TypeError, ValueError):  # Validation names a size that is not a number.
         size = int(overrides.get("size", size))
-    crop = {"crop_size": size - size % SIZE_MULTIPLE, "load_size": round(size * 286 / 256)}
+    # Brush strokes are local, so `small` learns them on crops of a quarter of the area.
+    side = min(size, max(64, size // 2)) if preset == "small" else size
+    crop = {"crop_size": side - side % SIZE_MULTIPLE, "load_size": round(size * 286 / 256)}
     return PRESETS[preset] | RECIPES[recipe] | crop | {"recipe": recipe}

@@ -19,6 +19,7 @@ class WganConfig(CycleConfig):
 _CRITIC: dict[str, Any] = {"identity_weight": 0, "pool_size": 0, "beta1": 0, "beta2": 0.9}
 _RECIPES: dict[str, dict[str, Any]] = {
     "published": {"discriminator_updates": 5, "learning_rate": 1e-4},
+    # Five critic updates through the frozen ResNet would leave too few generator updates in the time.
     "quick": {"discriminator_updates": 1},
 }
 
@@ -34,4 +35,6 @@ class Wgan(CycleGan):
     @classmethod
     def defaults(cls, preset: Preset, overrides: Mapping[str, Any]) -> dict[str, Any]:
         settings = super().defaults(preset, overrides)
+        if preset == "small":
+            settings |= {"steps": 5000, "validate_every": 1000}  # The penalty nearly doubles a step's time.
         return settings | _CRITIC | _RECIPES[settings["recipe"]]
