@@ -10,6 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -34,6 +35,13 @@ class _Member:
     """None for what is not a file of the archive's own, such as a link."""
 
 
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """macOS and Linux write UTF-8 names without setting the flag that says so."""
+    with suppress(UnicodeError):
+        return info.filename if info.flag_bits & 0x800 else info.filename.encode("cp437").decode()
+    return info.filename
+
+
 def _zip_members(path: Path) -> Iterator[_Member]:
     with zipfile.ZipFile(path) as archive:
         for info in archive.infolist():
@@ -41,7 +49,7 @@ def _zip_members(path: Path) -> Iterator[_Member]:
                 raise StylecoreError(f"{path.name} needs a password. Unpack it and ingest the folder.")
             if not info.filename.endswith(("/", "\\")):
                 link = stat.S_ISLNK(info.external_attr >> 16)
-                yield _Member(info.filename, info.file_size, None if link else partial(archive.open, info))
+                yield _Member(_zip_name(info), info.file_size, None if link else partial(archive.open, info))
 
 
 def _tar_members(path: Path) -> Iterator[_Member]:
@@ -95,7 +103,11 @@ def _extract(member: _Member, target: Path, under: PurePosixPath) -> SourceFile 
     path = relative_path(member.name.replace("\\", "/"))
     if path.is_absolute() or ".." in path.parts or re.match(r"[A-Za-z]:/", str(path)):
         return Failure(printable(member.name), "its path leads outside the archive")
-    if not path.parts or any(map(is_litter, path.parts)):
+    if (
+        not path.parts
+        or any(is_litter(name, folder=True) for name in path.parent.parts)
+        or is_litter(path.name, folder=False)
+    ):
         return None
     file = SourceFile(under / path, target)
     if not (member.open and (stream := member.open())):

@@ -37,6 +37,8 @@ def scan(files: Sequence[SourceFile]) -> Listing:
 
     def entry(photo: SourceFile) -> Entry | Failure:
         stem = photo.path.stem
+        if photo.path.parent.name.lower() != "photos":
+            return Failure(photo.name, "it is not in the folder photos")
         if stem not in maps and stem not in tags:
             return Failure(photo.name, "it has neither a label map nor tags")
         mask = Mask(maps[stem], partial(_label_map, names), partial(_domains, names)) if stem in maps else None
@@ -46,7 +48,7 @@ def scan(files: Sequence[SourceFile]) -> Listing:
             return Failure(photo.name, f"its tags, {tags[stem].name}, cannot be used: {error}")
         return Entry(photo, mask=mask, tags=tuple(names[label] for label in labels if label))
 
-    return Listing([entry(file) for file in within("photos") if file.is_picture()], names)
+    return Listing([entry(file) for file in files if file.is_picture()], names)
 
 
 def _variable(data: bytes, name: str) -> NDArray[Any]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stylecore.files import Failure, SourceFile
-from stylecore.images import LabelMap, decode_labels
+from stylecore.images import LabelMap
+from stylecore.labels import decode_labels
 from stylecore.samples import Split
 
 
@@ -60,6 +61,8 @@ SPLIT_WORDS: dict[str, Split] = {
     "val": "val",
     "valid": "val",
     "validation": "val",
+    "dev": "val",
+    "eval": "val",
     "test": "test",
     "testing": "test",
 }

@@ -21,6 +21,7 @@ class Manifest(Config):
     accepted: int
     duplicates: int
     rejected: int
+    masks: int = 0
     domains: dict[str, dict[str, int]]
     """Pictures by domain and split."""
     label_names: list[str]

@@ -10,7 +10,8 @@ from typing import Self
 from stylecore.datasets.manifest import CURRENT, INDEX, MANIFEST, REJECTED, Manifest
 from stylecore.errors import StylecoreError, unknown
 from stylecore.files import Failure
-from stylecore.images import decode, decode_stored_labels
+from stylecore.images import decode
+from stylecore.labels import decode_stored_labels
 from stylecore.parallel import ordered_map
 from stylecore.samples import SPLITS, Sample
 from stylecore.storage import file_sha256, read_json, read_table, sha256

@@ -69,7 +69,7 @@ def _drawn(key: str) -> Split:
 def _top_up(
     members: Mapping[str, Sequence[Splittable]], splits: dict[str, Split], choices: Mapping[str, set[Split]]
 ) -> None:
-    """Moves undecided pictures to splits that are short, never making another domain's split short."""
+    """Moves undecided pictures to splits that are short. Only train may leave another split short."""
     counts = Counter((domain, splits[p.key]) for domain, group in members.items() for p in group)
 
     def surplus(domain: str, split: Split) -> int:
@@ -82,7 +82,8 @@ def _top_up(
                 if surplus(domain, split) >= 0:
                     break
                 now = splits[picture.key]
-                if split in choices.get(picture.key, ()) and all(surplus(d, now) > 0 for d in picture.domains):
+                spare = split == "train" or all(surplus(other, now) > 0 for other in picture.domains)
+                if spare and split != now and split in choices.get(picture.key, ()):
                     splits[picture.key] = split
                     for other in picture.domains:
                         counts[other, now] -= 1

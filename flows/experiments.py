@@ -7,6 +7,7 @@ import pandas as pd
 from prefect import flow
 
 from stylecore.devices import pick_device
+from stylecore.flows.server import start_server
 from stylecore.flows.stages import evaluate, ingest, train
 from stylecore.metrics import find_metrics
 from stylecore.stages.evaluate import Evaluation
@@ -80,6 +81,7 @@ def run(experiment: Experiment | PathLike, *, workspace: PathLike | None = None,
     """Runs the `pipeline` flow, but reports mistakes before Prefect's server has to start."""
     _checked(experiment)
     pick_device(device)
+    start_server()
     return pipeline(experiment, workspace=workspace, device=device)
 
 

@@ -1,10 +1,11 @@
 """Typed, frozen settings, with mistakes reported in the user's terms."""
 
 import typing
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from stylecore.errors import StylecoreError, unknown
 
@@ -13,6 +14,13 @@ class Config(BaseModel):
     """Base of every settings class: immutable, and strict about unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_no_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation is not bool:
+            raise ValueError("this is not a setting that is true or false")
+        return value
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
@@ -42,4 +50,4 @@ def _section(model: Any, path: Sequence[str | int]) -> Any:
 def names(value: str | Sequence[str]) -> tuple[str, ...]:
     """A list of names, given as a sequence or as people type one: `a, b`."""
     parts = value.split(",") if isinstance(value, str) else value
-    return tuple(part.strip() for part in parts if part.strip())
+    return tuple(unicodedata.normalize("NFC", part.strip()) for part in parts if part.strip())

@@ -19,7 +19,7 @@ _SUFFIXES = (
 PICTURE_SUFFIXES = frozenset(_SUFFIXES.split())
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 _CONTAINER_BRANDS = (b"WEBP", b"heic", b"heix", b"avif")
-_LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__"})
+_LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "__pycache__"})
 _MAX_NAME_BYTES = 240
 
 
@@ -38,7 +38,7 @@ class SourceFile:
         if self.path.suffix.lower() in PICTURE_SUFFIXES:
             return True
         if not (self.location.is_file() and os.access(self.location, os.R_OK)):
-            return False
+            return True  # A dead link or a closed folder may hide pictures, so it must be named.
         with self.location.open("rb") as file:
             start = file.read(12)
         return start.startswith(_SIGNATURES) or start[8:] in _CONTAINER_BRANDS
@@ -55,9 +55,15 @@ def report_failures(verb: str, failures: Iterable[Failure]) -> None:
         say(f"{verb} {failure.source_path}: {failure.reason}.")
 
 
-def is_litter(name: str) -> bool:
-    """Hidden files, and what operating systems and file servers leave in folders."""
-    return name.startswith(".") or name.lower() in _LITTER
+def is_litter(name: str, *, folder: bool) -> bool:
+    """What systems and programs leave in folders. A picture's own name may start with a dot."""
+    if name.lower() in _LITTER or name.startswith(("._", ".trashed-", ".pending-")):
+        return True
+    return name.startswith(".") and (folder or PurePosixPath(name).suffix.lower() not in PICTURE_SUFFIXES)
+
+
+def without_suffix(path: PurePosixPath) -> PurePosixPath:
+    return path.with_suffix("") if path.suffix.lower() in PICTURE_SUFFIXES else path
 
 
 def relative_path(name: str) -> PurePosixPath:
@@ -70,9 +76,9 @@ def walk(root: Path, *, skip: Iterable[Path] = ()) -> list[SourceFile]:
 
     def below(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         for path in folder.iterdir():
-            if is_litter(path.name):
+            if is_litter(path.name, folder=path.is_dir()):
                 continue
-            if not path.is_dir():
+            if not (path.is_dir() and os.access(path, os.R_OK | os.X_OK)):
                 yield path
             elif (real := path.resolve()) not in above:
                 yield from below(path, above | {real})
@@ -100,7 +106,7 @@ def distinct_stems(paths: Iterable[PurePosixPath]) -> list[str]:
     The results also differ on a file system that ignores case.
     """
     paths = list(paths)
-    stems = [path.with_suffix("") if path.suffix.lower() in PICTURE_SUFFIXES else path for path in paths]
+    stems = list(map(without_suffix, paths))
     counts, taken, result = Counter(stems), Counter[str](), []
     for path, stem in zip(paths, stems, strict=True):
         chosen = stem if counts[stem] == 1 else path

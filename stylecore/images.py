@@ -26,7 +26,6 @@ MAX_FILE_BYTES = 1 << 30
 # Raster formats only: Pillow hands some of the others, such as EPS, to outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 _KEPT_FORMATS = {"JPEG": "jpg", "PNG": "png", "WEBP": "webp"}
-_DARK = 32
 _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
 pi_heif.register_heif_opener()
@@ -43,7 +42,7 @@ class Decoded:
 def read_bytes(path: Path) -> bytes:
     try:
         if not path.is_file():
-            raise BadFileError("it is not a regular file, or is a link that leads nowhere")
+            raise BadFileError("it is a dead link, a folder that cannot be opened, or no regular file")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise BadFileError(f"it is larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
         return path.read_bytes()
@@ -57,38 +56,13 @@ def read_picture(path: Path) -> Picture:
 
 def decode(data: bytes) -> Decoded:
     """Decodes a file, whatever its name says, upright and in sRGB; of an animation, the first frame."""
-    with _opened(data) as (image, turned):
+    with opened(data) as (image, turned):
         plain = not turned and is_srgb(image) and not getattr(image, "is_animated", False)
         return Decoded(np.asarray(to_srgb(image)), _KEPT_FORMATS.get(image.format or "") if plain else None)
 
 
-def decode_labels(data: bytes) -> LabelMap:
-    """Decodes a mask. Palette indices and grey levels are labels; white or a colour on black becomes 1."""
-    with _opened(data) as (image, _):
-        if image.mode in ("RGBA", "LA") and (alpha := np.asarray(image.getchannel("A"))).min() < 255:
-            return (alpha > 127).astype(np.uint8)
-        if image.mode == "P":
-            shown = np.asarray(image.convert("L"))
-            values = shown if np.isin(shown, (0, 255)).all() else np.asarray(image)
-        elif image.mode.startswith("I") and np.asarray(image).max() < 256:
-            values = np.asarray(image)
-        else:
-            colours = np.asarray(to_srgb(image))
-            values = colours.max(2)
-            if image.format == "JPEG" or (values != colours.min(2)).any():
-                return (values > max(values.max() // 2, _DARK)).astype(np.uint8)
-        # A painted mask is near white where it is set, and may have grey edges.
-        return (values > 127 if values.max() >= 240 else values).astype(np.uint8)
-
-
-def decode_stored_labels(data: bytes) -> LabelMap:
-    """Decodes a label map that `encode_png` wrote."""
-    with _opened(data) as (image, _):
-        return np.asarray(image)
-
-
 @contextmanager
-def _opened(data: bytes) -> Iterator[tuple[Image.Image, bool]]:
+def opened(data: bytes) -> Iterator[tuple[Image.Image, bool]]:
     """The loaded, upright picture, and whether it had to be turned."""
     if not data:
         raise BadFileError("the file is empty")

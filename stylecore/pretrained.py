@@ -8,6 +8,7 @@ from pathlib import Path
 from stylecore.console import say
 from stylecore.errors import PassingError, StylecoreError
 from stylecore.storage import file_sha256
+from stylecore.workspace import user_path
 
 FOLDER_VARIABLE = "STYLECORE_WEIGHTS"
 _HUB_FILE = "model.safetensors"
@@ -30,7 +31,7 @@ class Weights:
         folder = os.environ.get(FOLDER_VARIABLE)
         if not folder:
             return self.from_hub()
-        path = Path(folder).expanduser() / self.file_name
+        path = user_path(folder) / self.file_name
         if not path.is_file():
             raise StylecoreError(
                 f"{FOLDER_VARIABLE} is set, but {path} does not exist. "

@@ -92,7 +92,7 @@ def read_json(path: Path) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(path.read_bytes())
     except ValueError as error:
         raise StylecoreError(f"{path} is damaged ({error}). Restore it from a backup.") from error
-    check_format(content.pop("format_version", None), path)
+    check_format(content.pop("format_version", None) if isinstance(content, dict) else None, path)
     return content
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,8 +14,13 @@ PathLike = str | os.PathLike[str]
 MAX_NAME_LENGTH = 120
 
 
+def user_path(path: PathLike) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's fails on a file named ~scan.png)
+
+
 def check_name(kind: str, name: str) -> str:
     """Names become folders, so they must be plain ones."""
+    name = unicodedata.normalize("NFC", name)
     if not re.fullmatch(r"\w([\w.+ -]*\w)?", name) or len(name.encode()) > MAX_NAME_LENGTH:
         raise StylecoreError(
             f"{name!r} cannot name a {kind}: use up to {MAX_NAME_LENGTH} letters and digits, "
@@ -63,7 +69,7 @@ class Workspace:
     @classmethod
     def at(cls, root: PathLike | None = None) -> Self:
         """The workspace at `root`, else at `STYLECORE_WORKSPACE`, else at `./workspace`."""
-        return cls(Path(root or os.environ.get("STYLECORE_WORKSPACE") or "workspace").expanduser().absolute())
+        return cls(user_path(root or os.environ.get("STYLECORE_WORKSPACE") or "workspace").absolute())
 
     def dataset(self, name: str) -> Path:
         return self.root / "datasets" / check_name("dataset", name)

@@ -1,11 +1,15 @@
 import errno
 import os
 import shutil
+import signal
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
-from helpers import cli, serving, two_domains
+from helpers import cli, command, serving, two_domains
 
 import stylecore
 from stylecore import StylecoreError, flows
@@ -83,6 +87,27 @@ def test_a_mistake_inside_a_flow_is_one_line(server, experiment, workspace):
     assert "Did you mean 'cold'" in result.stderr.splitlines()[-1]
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_run_and_its_temporary_server(experiment, workspace, number):
+    experiment.write_text(EXPERIMENT.replace("steps = 2", "steps = 100000"))
+    own = {key: value for key, value in os.environ.items() if key != "PREFECT_API_URL"}
+    with subprocess.Popen(
+        command("run", experiment), stderr=subprocess.PIPE, text=True, env=own, start_new_session=True
+    ) as process:
+        try:
+            assert any("remaining steps" in line for line in process.stderr)
+            children = psutil.Process(process.pid).children()
+            # A terminal sends Ctrl-C to the whole job; a scheduler stops the one process.
+            (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+            assert "Traceback" not in process.communicate(timeout=60)[1]
+            assert process.returncode == 128 + number
+            assert children
+            assert not any(child.is_running() for child in children)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
 def test_the_stage_flows_by_themselves(server, tmp_path):
     flows.ingest("folder", two_domains(tmp_path / "source"), name="pairs")
     flows.train("shared-cyclegan", dataset="pairs", domains="warm,cold", name="run", preset="tiny", steps=1)
@@ -126,6 +151,11 @@ def test_an_experiment_as_windows_saves_it(experiment):
         ("domains", "domain", "Did you mean 'domains'"),
         ("steps", "stpes", "Did you mean 'steps'"),
         ("preset", "presets", "Did you mean 'preset'"),
+        ('name = "wgan"', 'nmae = "wgan"', "Did you mean 'name'"),
+        ("steps = 2", "steps = true", "true or false"),
+        ("steps = 2", "steps = 2\nepochs = 2", "not both"),
+        ("size = 48", "size = inf", "for 'size'"),
+        ('"source" ', '"~nobody-at-all/x"', "does not exist"),
         ('"psnr"', '"pnsr"', "Did you mean 'psnr'"),
         ('"wgan"', '"cyclegan"', "label"),
         ("[0, 1]", "[0, 0]", "each seed once"),

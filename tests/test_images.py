@@ -8,11 +8,12 @@ import pytest
 from helpers import CPU, encoded, picture, psnr
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageFilter
 
 from stylecore.errors import BadFileError
 from stylecore.files import distinct_stems
-from stylecore.images import decode, decode_labels, fit, read_picture
+from stylecore.images import decode, fit, read_picture
+from stylecore.labels import decode_labels
 from stylecore.tensors import to_pictures, to_tensor
 
 RGB = picture()
@@ -158,6 +159,12 @@ def test_masks_as_people_save_them():
     ]
     for number, data in enumerate(forms):
         assert (decode_labels(data) == mask).all(), number
+    soft = np.asarray(Image.fromarray(mask * 255).filter(ImageFilter.GaussianBlur(0.5)))
+    assert (decode_labels(encoded(soft)) == mask).all()
+    with_ignored = mask * 2
+    with_ignored[0, 0] = 255
+    assert (decode_labels(encoded(with_ignored)) == with_ignored).all()
+    assert (decode_labels(encoded(np.dstack([mask * 255, mask * 0, (1 - mask) * 120]))) == 1).all()
     assert (decode_labels(encoded(mask * 31)) == mask * 31).all()
 
 

@@ -74,13 +74,13 @@ def test_every_file_is_accounted_for(tmp_path):
         "__MACOSX/a/good.png": b"x",
     }
     source = write(tmp_path / "in", files)
-    (source / "a/dangling.png").symlink_to("nowhere")
+    (source / "dangling").symlink_to("nowhere")
     (source / "a/loop").symlink_to(source)
     os.mkfifo(source / "a/pipe.png")
     dataset = stylecore.ingest("folder", source)
     counts = dataset.manifest
     assert (counts.found, counts.accepted, counts.duplicates, counts.rejected) == (9, 2, 2, 5)
-    assert set(rejected(dataset)) == {"b/empty.png", "b/raw.CR2", "loose.png", "a/dangling.png", "a/pipe.png"}
+    assert set(rejected(dataset)) == {"b/empty.png", "b/raw.CR2", "loose.png", "dangling", "a/pipe.png"}
     assert sorted(map(list, index(dataset).domains)) == [["a", "b"], ["b"]]
 
 

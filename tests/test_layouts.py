@@ -29,6 +29,13 @@ def domains(dataset):
         {"horse2zebra/trainA/1.png": "A", "horse2zebra/test_b/more/2.png": "B"},
         {"wrapper/cats/1.png": "cats", "wrapper/cats/2.png": "cats"},
         {"1.png": "pictures"},
+        {"train/1.png": "pictures", "test/2.png": "pictures"},
+        {"images/1.png": "images", "sketches/2.png": "sketches"},
+        {"car/1.png": "car", "train/2.png": "train", "train_station/3.png": "train_station"},
+        {"train/cats/1.png": "cats", "eval/cats/2.png": "cats", "train/dogs/3.png": "dogs"},
+        {"train_photo/1.png": "photo", "test_photo/2.png": "photo", "train_art/3.png": "art"},
+        {"all/horses/trainA/1.png": "horses_A", "all/apples/trainA/2.png": "apples_A"},
+        {"a/...and more.png": "a", "b/gas_mask.png": "b"},
         {"oil, canvas/1.png": "oil canvas", "cafe\u0301/2.png": "café"},
         {"faces/1.png": "faces", "carnival_masks/1.png": "carnival_masks"},
     ],
@@ -47,6 +54,8 @@ def test_folder_layouts(tmp_path, expected):
         ("a/images/x.jpg", "a/masks/x.png"),
         ("a/x.jpg", "a_masks/x.png"),
         ("a/x.jpg", "masks/a/x.png"),
+        ("a/x.jpg", "masks/a/x.jpg.png"),
+        ("a/images/x.jpg", "a/labels/x.png"),
         ("trainA/x.jpg", "trainA_seg/x.png"),
     ],
 )
@@ -66,6 +75,11 @@ def test_bad_masks_are_named(tmp_path):
     assert "it is empty" in reasons["a/empty.png"]
     assert "48 x 9" in reasons["a/small.png"]
     assert "no picture" in reasons["a/masks/stray.png"]
+
+
+def test_photos_are_never_taken_for_masks(tmp_path):
+    dataset = ingest(tmp_path, {"face/1.png": 1, "face_mask/1.png": 2, "other/2.png": 3})
+    assert "face_mask/1.png, cannot be used: it looks like a photo" in rejected(dataset)["face/1.png"]
 
 
 def test_vangogh2photo_holds_out_paintings(real_data):

@@ -102,6 +102,12 @@ def test_training_pictures_in_another_datasets_test_split_are_left_out(trained, 
     assert set(summary["count"]) == {1}
     assert summary.protocol.str.contains("seen in training").all()
 
+    stylecore.ingest(
+        "folder", write(tmp_path / "leaky", {"train/warm/1.png": 601, "train/cold/1.png": 602}), name="leaky"
+    )
+    stylecore.train("cyclegan", dataset="leaky", domains="warm,cold", name="heir", preset="tiny", start_from="tiny")
+    assert set(stylecore.evaluate("heir", metrics="mse").summary["count"]) == {1}
+
 
 def test_score_pairs_by_name_and_names_the_rest(tmp_path):
     flat = np.zeros((20, 20, 3), np.uint8)

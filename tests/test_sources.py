@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import encoded, flip_byte, index, picture, rejected, serving, two_domains
+from helpers import encoded, flip_byte, index, picture, rejected, serving, two_domains, write
 
 import stylecore
 from stylecore import StylecoreError
@@ -51,6 +51,25 @@ def test_archives_within_archives(tmp_path):
         "cats",
         "dogs",
     }
+
+
+def test_no_archive_among_the_files_is_passed_over_unnamed(tmp_path):
+    source = write(tmp_path / "in", {"good.zip": ZIP, "cut.zip": ZIP[:99], "preview.png": 5})
+    dataset = stylecore.ingest("folder", source)
+    assert (dataset.manifest.accepted, set(rejected(dataset))) == (2, {"cut.zip", "preview.png"})
+    assert "backup" in rejected(stylecore.ingest("folder", write(source, {"cats/1.png": 6})))["good.zip"]
+
+
+def test_zip_names_in_unflagged_utf8(tmp_path):
+    data = zipped({"XXtXX/1.png": PNG}).replace(b"XXtXX", "été".encode())
+    assert list(stylecore.ingest("folder", saved(tmp_path / "a.zip", data)).manifest.domains) == ["été"]
+
+
+def test_an_empty_source_does_not_mean_the_download(monkeypatch):
+    with serving((200, ZIP, None)) as (url, requests), pytest.raises(StylecoreError, match="empty"):
+        official(monkeypatch, Download((url,), None))
+        stylecore.ingest("vangogh2photo", "")
+    assert not requests
 
 
 def test_a_zip_cannot_write_outside(tmp_path):

@@ -45,7 +45,7 @@ def test_ten_pictures_give_two_in_each_split(start, count, stated):
 @given(st.integers(0, 10**6), st.integers(1, 3))
 def test_a_tiny_domain_can_still_train(start, count):
     group = items(range(start, start + count))
-    assert counts(group, assign_splits(group, {}))["train"] >= min(count, 2)
+    assert counts(group, assign_splits(group + items(range(-20, 0), ("a",), "test"), {}))["train"] >= min(count, 2)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 25), st.integers(1, 25), st.sampled_from([(), ("train",), ("test",)]))

@@ -56,6 +56,8 @@ def test_nothing_of_the_users_is_overwritten(trained, tmp_path):
     for place in (source, source / "a.png"):
         with pytest.raises(StylecoreError, match="another folder"):
             translate(place, source)
+    with pytest.raises(StylecoreError, match="holds inputs"):
+        translate(tmp_path / "source", tmp_path / "source/warm")
     result = translate(source, write(tmp_path / "out", {"a.png": 3}))
     assert "not made by stylecore" in result.failures[0].reason
     assert np.array_equal(Image.open(tmp_path / "out/a.png"), picture(3))

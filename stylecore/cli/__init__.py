@@ -1,5 +1,6 @@
 """The command line. Commands reach the stages through `stylecore`'s lazy names, so that help is instant."""
 
+import signal
 import sys
 
 import typer
@@ -30,6 +31,8 @@ app.command("list")(data.list_contents)
 
 
 def main() -> None:
+    # An ordinary exit runs the clean-up that stops Prefect's temporary server.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         app(prog_name="stylecore")
     except (StylecoreError, OSError) as error:

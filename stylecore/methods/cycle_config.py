@@ -13,6 +13,7 @@ from stylecore.training.method import MethodConfig, Preset
 
 class CycleConfig(MethodConfig):
     recipe: Literal["quick", "published"]
+    size: int = Field(ge=24, le=4096)
     crop_size: int = Field(ge=24, le=4096, multiple_of=SIZE_MULTIPLE)
     width: int = Field(ge=1, le=512)
     blocks: int = Field(ge=1, le=64)
@@ -106,7 +107,7 @@ def cycle_defaults(preset: Preset, overrides: Mapping[str, Any]) -> dict[str, An
     if recipe not in RECIPES:
         raise unknown("recipe", recipe, RECIPES)
     size = PRESETS[preset]["size"]
-    with suppress(TypeError, ValueError):  # Validation names a size that is not a number.
+    with suppress(TypeError, ValueError, OverflowError):  # Validation names a size that is not a number.
         size = int(overrides.get("size", size))
     # Brush strokes are local, so `small` learns them on crops of a quarter of the area.
     side = min(size, max(64, size // 2)) if preset == "small" else size

@@ -46,6 +46,8 @@ class ModelCard(Config):
     experiment: str | None
     step: int
     spec: RunSpec
+    ancestors: tuple[RunSpec, ...] = ()
+    """The runs whose weights this one started from, and whose pictures it has therefore seen."""
 
 
 def save_model(path: Path, weights: Mapping[str, Tensor], card: ModelCard) -> None:

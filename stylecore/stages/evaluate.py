@@ -1,7 +1,6 @@
 """Scoring a run on a dataset's split, in every direction, beside the identity baseline."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import permutations
@@ -119,15 +118,16 @@ def evaluate(
 
 def _seen_elsewhere(model: Model, dataset: Dataset, split: str, workspace: Workspace) -> set[str]:
     """Pictures that the run learnt from or was chosen on. Another dataset may hold them in its `test`."""
-    spec = model.card.spec
-    if split == "train" or dataset.version == spec.dataset_version:
-        return set()
-    used = ["train", "val"] if split == "test" else ["train"]
-    with suppress(StylecoreError):
-        own = Dataset.open(workspace, f"{spec.dataset}@{spec.dataset_version}")
-        return {row.pixel_sha256 for domain in spec.domains for row in own.rows(domain, used)}
-    say(f"The run's own dataset is not here, so {dataset.name} cannot be checked for pictures that it trained on.")
-    return set()
+    used = {"test": ["train", "val"], "val": ["train"]}.get(split, [])
+    seen: set[str] = set()
+    for spec in (model.card.spec, *model.card.ancestors):
+        if used and spec.dataset_version != dataset.version:
+            try:
+                own = Dataset.open(workspace, f"{spec.dataset}@{spec.dataset_version}")
+                seen.update(row.pixel_sha256 for domain in spec.domains for row in own.rows(domain, used))
+            except StylecoreError:
+                say(f"{spec.dataset} is not here, so {dataset.name} cannot be checked for its training pictures.")
+    return seen
 
 
 def _translated(

@@ -4,7 +4,6 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field
@@ -13,8 +12,9 @@ from stylecore.config import Config, names
 from stylecore.datasets import find_kind
 from stylecore.datasets.downloads import is_url
 from stylecore.datasets.reader import Dataset
+from stylecore.datasets.sources import check_source
 from stylecore.errors import StylecoreError, unknown
-from stylecore.methods import find_method
+from stylecore.methods import METHODS, find_method
 from stylecore.methods.model_file import RunSpec
 from stylecore.metrics import DEFAULT_METRICS, find_metrics
 from stylecore.stages.evaluate import MAX_SIZE, MIN_SIZE
@@ -22,7 +22,7 @@ from stylecore.stages.runs import Run
 from stylecore.stages.train import check_domain_count, plan
 from stylecore.storage import fingerprint
 from stylecore.training.method import MethodConfig
-from stylecore.workspace import PathLike, Workspace, check_name
+from stylecore.workspace import PathLike, Workspace, check_name, user_path
 
 MAX_FILE_BYTES = 256 << 10
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: names(v) if isinstance(v, str) else v)]
@@ -42,7 +42,7 @@ class MethodSection(Config):
 
     model_config = ConfigDict(extra="allow")
 
-    name: str
+    name: str = ""
     preset: str = "small"
     label: str | None = None
     """Tells two entries of one method apart."""
@@ -52,11 +52,13 @@ class MethodSection(Config):
         return dict(self.model_extra or {})
 
     def configured(self) -> MethodConfig:
-        method = find_method(self.name)
-        known = method.config_type.model_fields | MethodSection.model_fields
-        for key in self.settings.keys() - known.keys():
+        methods = [find_method(self.name)] if self.name else METHODS.values()
+        known = {*MethodSection.model_fields, *(key for method in methods for key in method.config_type.model_fields)}
+        for key in self.settings.keys() - known:
             raise unknown("key", key, known)
-        return method.configure(self.preset, self.settings)
+        if not self.name:
+            raise StylecoreError("A method's key 'name' is missing.")
+        return find_method(self.name).configure(self.preset, self.settings)
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Experiment(Config):
     @classmethod
     def load(cls, file: PathLike) -> Self:
         """Reads and checks an experiment file. Its source is taken relative to the file."""
-        path = Path(file).expanduser()
+        path = user_path(file)
         if not path.is_file():
             raise StylecoreError(f"The experiment file {path} does not exist.")
         try:
@@ -86,7 +88,7 @@ class Experiment(Config):
                 raise StylecoreError(f"It is larger than the limit of {MAX_FILE_BYTES >> 10} KiB.")
             experiment = cls.checked(tomllib.loads(path.read_text(encoding="utf-8-sig")))
             if (source := experiment.dataset.source) and not is_url(source):
-                source = str(path.absolute().parent / Path(source).expanduser())
+                source = str(path.absolute().parent / user_path(source))
                 dataset = experiment.dataset.model_copy(update={"source": source})
                 experiment = experiment.model_copy(update={"dataset": dataset})
             experiment.check()
@@ -101,9 +103,7 @@ class Experiment(Config):
     def check(self) -> None:
         """Finds every mistake that can be found before any work starts."""
         check_name("dataset", self.dataset_name)
-        find_kind(self.dataset.kind)
-        if (source := self.dataset.source) and not is_url(source) and not Path(source).exists():
-            raise StylecoreError(f"The source {source} does not exist.")
+        check_source(find_kind(self.dataset.kind), self.dataset.source)
         find_metrics(self.metrics)
         for method in self.methods:
             method.configured()

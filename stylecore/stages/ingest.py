@@ -83,6 +83,7 @@ def ingest(
                 found=len(listing.items) + len(opened.failures),
                 accepted=len(records),
                 duplicates=sum(len(record.duplicates) for record in records),
+                masks=sum(record.mask is not None for record in records),
                 rejected=len(failures),
                 domains=_counts(records, splits),
                 label_names=list(listing.label_names),
@@ -93,6 +94,8 @@ def ingest(
             dataset = Dataset(name, root / version, manifest)
     report_failures("Rejected", dataset.rejected)
     counts = dataset.manifest
+    if counts.masks:
+        say(f"{counts.masks} pictures have a mask.")
     say(
         f"{dataset.reference}: {counts.found} found = {counts.accepted} accepted"
         f" + {counts.duplicates} duplicates + {counts.rejected} rejected."

@@ -35,8 +35,9 @@ class Translation:
     request: Request
     source: Picture
     output: Picture
-    made_from: str
+    origin: str
     saved: bool
+    replaces: bool = False
 
 
 def generated_mark(run: str) -> dict[str, str]:
@@ -47,6 +48,11 @@ def generated_mark(run: str) -> dict[str, str]:
         "stylecore:format_version": str(FORMAT_VERSION),
         "stylecore:run": run,
     }
+
+
+def made_from(path: Path) -> str | None:
+    """The fingerprint of an output's model and input; None for any other file."""
+    return read_png_text(path).get(_MADE_FROM)
 
 
 def translate_all(model: Model, requests: Sequence[Request], target: str) -> Iterator[Translation | Failure]:
@@ -62,14 +68,14 @@ def translate_all(model: Model, requests: Sequence[Request], target: str) -> Ite
             source = request.load()
         except BadFileError as error:
             return Failure(request.source_path, str(error))
-        made_from = fingerprint(REVISION, model.fingerprint, target, pixel_sha256(source))
-        earlier = read_png_text(request.destination).get(_MADE_FROM)
-        if earlier == made_from:
+        origin = fingerprint(REVISION, model.fingerprint, target, pixel_sha256(source))
+        earlier = made_from(request.destination)
+        if earlier == origin:
             with suppress(BadFileError):
-                return Translation(request, source, read_picture(request.destination), made_from, saved=True)
+                return Translation(request, source, read_picture(request.destination), origin, saved=True)
         elif earlier is None and request.destination.exists() and request.destination.stat().st_size:
             return Failure(request.source_path, f"{request.destination} exists and was not made by stylecore")
-        return Translation(request, source, source, made_from, saved=False)
+        return Translation(request, source, source, origin, saved=False, replaces=earlier not in (None, origin))
 
     def convert(item: Translation | Failure) -> Translation | Failure:
         if isinstance(item, Failure) or item.saved:
@@ -82,7 +88,7 @@ def translate_all(model: Model, requests: Sequence[Request], target: str) -> Ite
     def write(item: Translation | Failure) -> Translation | Failure:
         if isinstance(item, Translation) and not item.saved:
             try:
-                write_png(item.request.destination, item.output, text | {_MADE_FROM: item.made_from})
+                write_png(item.request.destination, item.output, text | {_MADE_FROM: item.origin})
             except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
                 return Failure(item.request.source_path, f"{error.filename} is in the way of its output")
         return item

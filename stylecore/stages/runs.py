@@ -1,17 +1,17 @@
 """A run's record, `run.json`, and finding a run's model."""
 
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import torch
 from pydantic import Field
 
 from stylecore.config import Config
+from stylecore.console import say
 from stylecore.errors import StylecoreError, unknown
 from stylecore.methods.model_file import Model, RunSpec
 from stylecore.storage import read_json, write_json
-from stylecore.workspace import PathLike, RunFolder, Workspace
+from stylecore.workspace import PathLike, RunFolder, Workspace, user_path
 
 
 class Run(Config):
@@ -28,6 +28,7 @@ class Run(Config):
     device: str
     created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     spec: RunSpec
+    ancestors: tuple[RunSpec, ...] = ()
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
@@ -41,11 +42,13 @@ class Run(Config):
 
 def load_model(run: PathLike, workspace: Workspace, device: torch.device) -> Model:
     """The model of a run in the workspace, or the one in a run's folder or a `.safetensors` file."""
-    name, path = str(run), Path(run).expanduser()
+    name, path = str(run), user_path(run)
     if name in workspace.run_names():
         path = workspace.run(name).model
         if not path.exists():
             raise StylecoreError(f"The run {name} has no model yet. Run its training command again.")
+        if (record := Run.read(workspace.run(name))).status != "finished":
+            say(f"The run {name} is not finished: it has done {record.step} of {record.steps} steps.")
     elif path.is_dir():
         path = RunFolder(path).model
     if not path.is_file():

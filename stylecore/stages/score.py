@@ -20,8 +20,8 @@ from stylecore.metrics.features import extract
 from stylecore.metrics.runner import Pair, RealSet, protocol, score_pairs
 from stylecore.parallel import ordered_map
 from stylecore.stages.scoring import to_report
-from stylecore.storage import write_table
-from stylecore.workspace import PathLike
+from stylecore.storage import read_table, write_table
+from stylecore.workspace import PathLike, user_path
 
 _Match = tuple[str, SourceFile, SourceFile]
 
@@ -47,12 +47,14 @@ def score(
     Rows per picture go to `out`, and the summary, with the identity baseline, to `<out's stem>.summary.parquet`.
     """
     chosen, chosen_device = find_metrics(metrics), pick_device(device)
-    sources, results, path = (Path(place).expanduser() for place in (inputs, outputs, out))
+    sources, results, path = (user_path(place) for place in (inputs, outputs, out))
     if path.suffix.lower() != ".parquet" or path.is_dir():
         raise StylecoreError(f"The report needs a file name that ends in .parquet, not {path}.")
+    if path.exists():
+        read_table(path)  # Refuses a file that is not one of our reports, before it is replaced.
     failures: list[Failure] = []
     matches = _match(sources, results, failures)
-    real_set = None if real is None else _real_set(Path(real).expanduser(), failures, chosen_device)
+    real_set = None if real is None else _real_set(user_path(real), failures, chosen_device)
     fetch_weights(chosen)
 
     readable: list[_Match] = []
@@ -97,7 +99,11 @@ def _match(inputs: Path, outputs: Path, failures: list[Failure]) -> list[_Match]
     if inputs.is_file() and outputs.is_file():
         results = dict(zip(sources, results.values(), strict=True))
     for own, other, place in ((sources, results, outputs), (results, sources, inputs)):
-        failures += [Failure(own[stem].name, f"it has no partner in {place}") for stem in own if stem not in other]
+        failures += [
+            Failure(own[stem].name, f"it has no partner in {place}, or shares its name with another file")
+            for stem in own
+            if stem not in other
+        ]
     return [(printable(stem), file, results[stem]) for stem, file in sources.items() if stem in results]
 
 

@@ -12,6 +12,7 @@ from stylecore.datasets.reader import Dataset
 from stylecore.devices import pick_device
 from stylecore.errors import StylecoreError
 from stylecore.methods import find_method
+from stylecore.methods.identity import IDENTITY
 from stylecore.methods.model_file import ModelCard, RunSpec, save_model
 from stylecore.pretrained import INCEPTION
 from stylecore.stages.runs import Run, load_model
@@ -40,6 +41,8 @@ def train(
 ) -> Run:
     """Trains the run `name`. The same call again resumes it, or returns at once if it is finished."""
     space, chosen_device = Workspace.at(workspace), pick_device(device)
+    if name == IDENTITY:
+        raise StylecoreError(f"In reports, {IDENTITY} is the baseline. Choose another name for the run.")
     folder, data = space.run(name), Dataset.open(space, dataset)
     overrides = {**(settings or {}), **({} if steps is None else {"steps": steps})}
     spec = plan(method, data, domains, preset, seed, overrides, start_from)
@@ -54,6 +57,9 @@ def train(
             largest = max(len(data.rows(domain, ["train"])) for domain in spec.domains)
             total = spec.settings().total_steps(largest)
             run = Run(name=name, experiment=experiment, steps=total, device=str(chosen_device), spec=spec)
+            if start_from:
+                parent = load_model(start_from, space, chosen_device).card
+                run = run.model_copy(update={"ancestors": (*parent.ancestors, parent.spec)})
         data.verify()
         remove_partial_files(folder.path)
         run = run.model_copy(update={"spec": spec, "device": str(chosen_device), "error": None})
@@ -110,7 +116,7 @@ def _require_same(run: Run, spec: RunSpec) -> None:
     differing = [key for key in old | new if old.get(key) != new.get(key)]
     if differing:
         changes = "; ".join(f"{key} was {old.get(key)}, is now {new.get(key)}" for key in differing)
-        remedy = f"Choose another name; `--from {run.name}` starts from its weights."
+        remedy = "Choose another name." + (f" `--from {run.name}` starts from its weights." if run.step else "")
         if differing == ["dataset_version"]:
             remedy += f" To resume it, pass `--dataset {run.spec.dataset}@{run.spec.dataset_version}`."
         raise StylecoreError(f"The run {run.name} exists with other settings: {changes}. {remedy}")
@@ -132,7 +138,9 @@ def _job(run: Run, dataset: Dataset, workspace: Workspace, device: torch.device)
 
     def publish(history: History) -> None:
         if history.best_weights:
-            card = ModelCard(run=run.name, experiment=run.experiment, step=history.best_step, spec=spec)
+            card = ModelCard(
+                run=run.name, experiment=run.experiment, step=history.best_step, spec=spec, ancestors=run.ancestors
+            )
             save_model(folder.model, history.best_weights, card)
         run.saved(
             folder,

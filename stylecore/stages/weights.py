@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stylecore.pretrained import ALL_WEIGHTS
 from stylecore.storage import atomic
-from stylecore.workspace import PathLike
+from stylecore.workspace import PathLike, user_path
 
 
 def weights(out: PathLike | None = None) -> dict[str, Path]:
@@ -15,7 +15,7 @@ def weights(out: PathLike | None = None) -> dict[str, Path]:
         if out is None:
             paths[model.hub_name] = model.path()
         else:
-            paths[model.hub_name] = Path(out).expanduser() / model.file_name
+            paths[model.hub_name] = user_path(out) / model.file_name
             with atomic(paths[model.hub_name]) as temporary:
                 shutil.copyfile(model.from_hub(), temporary)
     return paths

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from stylecore.config import Config
-from stylecore.errors import unknown
+from stylecore.errors import StylecoreError, unknown
 from stylecore.images import Picture
 from stylecore.samples import Batch
 
@@ -124,6 +124,8 @@ class Method(ABC, Generic[C]):
 
     @classmethod
     def configure(cls, preset: str, overrides: Mapping[str, Any]) -> C:
+        if {"steps", "epochs"} <= overrides.keys():
+            raise StylecoreError("Give steps or epochs, not both.")
         for known in get_args(Preset):
             if preset == known:
                 length = {"steps": None} if "epochs" in overrides else {}
