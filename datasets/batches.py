@@ -6,9 +6,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from stylecore.datasets.reader import Dataset
+from stylecore.datasets.reader import Dataset, Row
+from stylecore.errors import StylecoreError
 from stylecore.images import resize
-from stylecore.samples import Batch, Sample
+from stylecore.samples import Batch, Frame, Needs, Sample
 
 CACHE_BYTES = 512 << 20
 MAX_ASPECT = 4
@@ -16,17 +17,26 @@ MAX_ASPECT = 4
 _ORDER, _AUGMENTATION = 1, 2
 
 
+def training_rows(dataset: Dataset, domains: Sequence[str]) -> list[list[Row]]:
+    """Each domain's training pictures; with no domains, the one group of pictures that have label maps."""
+    if domains:
+        return [dataset.required_rows(domain, "train") for domain in domains]
+    if not (rows := dataset.labelled_rows("train")):
+        raise StylecoreError(f"{dataset.name} has no label maps to learn from. Ingest `ccp`.")
+    return [rows]
+
+
 class Batches:
     """Each domain is walked in its own shuffled epochs; each picture is scaled, cropped and flipped."""
 
     def __init__(
-        self, dataset: Dataset, domains: Sequence[str], *, count: int, load_size: int, crop_size: int, seed: int
+        self, dataset: Dataset, domains: Sequence[str], needs: Needs, *, count: int, load: Frame, crop: Frame, seed: int
     ) -> None:
-        self.dataset, self.count, self.seed = dataset, count, seed
-        self.load_size, self.crop_size = load_size, crop_size
-        self.rows = [dataset.required_rows(domain, "train") for domain in domains]
-        self._scaled = lru_cache(CACHE_BYTES // (MAX_ASPECT * 3 * load_size**2))(self._load)
-        self._order = lru_cache(2 * len(domains))(self._shuffle)
+        self.dataset, self.needs, self.count, self.seed = dataset, needs, count, seed
+        self.domains, self.load, self.crop = domains or [""], load, crop
+        self.rows = training_rows(dataset, domains)
+        self._scaled = lru_cache(CACHE_BYTES // (MAX_ASPECT * 3 * load.width * load.height))(self._load)
+        self._order = lru_cache(2 * len(self.rows))(self._shuffle)
 
     def __call__(self, step: int) -> Batch:
         random = np.random.default_rng([self.seed, _AUGMENTATION, step])
@@ -34,22 +44,27 @@ class Batches:
         for domain, rows in enumerate(self.rows):
             places = (divmod(step * self.count + offset, len(rows)) for offset in range(self.count))
             chosen = (int(self._order(domain, epoch)[place]) for epoch, place in places)
-            batch.append([augment(self._scaled(domain, row), self.crop_size, random) for row in chosen])
+            batch.append([augment(self._scaled(domain, row), self.crop, random) for row in chosen])
         return batch
 
     def _shuffle(self, domain: int, epoch: int) -> NDArray[np.int64]:
         return np.random.default_rng([self.seed, _ORDER, domain, epoch]).permutation(len(self.rows[domain]))
 
     def _load(self, domain: int, row: int) -> Sample:
-        sample = self.dataset.sample(self.rows[domain][row], labels=True)
+        sample = self.dataset.sample_for(self.needs, self.rows[domain][row], self.domains[domain])
         shape = sample.picture.shape[:2]
         margins = [max(0, side - MAX_ASPECT * min(shape)) // 2 for side in shape]
         middle = tuple(slice(margin, side - margin) for margin, side in zip(margins, shape, strict=True))
-        return sample.mapped(lambda pixels: resize(pixels[middle], self.load_size / min(shape)))
+        sample = sample.mapped(lambda pixels: pixels[middle])
+        scale = max(self.load.height / sample.picture.shape[0], self.load.width / sample.picture.shape[1])
+        return sample.mapped(lambda pixels: resize(pixels, scale))
 
 
-def augment(sample: Sample, size: int, random: np.random.Generator) -> Sample:
-    """A random square crop and flip, drawn once for picture and mask."""
-    top, left = (random.integers(side - size + 1) for side in sample.picture.shape[:2])
+def augment(sample: Sample, frame: Frame, random: np.random.Generator) -> Sample:
+    """A random crop and flip, drawn once for picture and mask."""
+    height, width = frame.height, frame.width
+    top, left = (
+        random.integers(side - size + 1) for side, size in zip(sample.picture.shape, (height, width), strict=False)
+    )
     direction = random.choice([1, -1])
-    return sample.mapped(lambda pixels: pixels[top : top + size, left : left + size][:, ::direction])
+    return sample.mapped(lambda pixels: pixels[top : top + height, left : left + width][:, ::direction])

@@ -11,11 +11,8 @@ from numpy.typing import NDArray
 from stylecore.datasets.layout import DatasetKind, Download, Entry, Listing, Mask
 from stylecore.errors import BadFileError, StylecoreError
 from stylecore.files import Failure, SourceFile
+from stylecore.garments import NOT_GARMENTS, domains_of
 from stylecore.images import LabelMap, read_bytes
-
-# Underwear, swimwear and the body itself are never something to translate to.
-NOT_DOMAINS = frozenset({"null", "skin", "hair", "bra", "panties", "intimate", "swimwear", "bodysuit"})
-_GROUPS = {"pants": "trousers", "jeans": "trousers"}
 
 
 def scan(files: Sequence[SourceFile]) -> Listing:
@@ -40,8 +37,8 @@ def scan(files: Sequence[SourceFile]) -> Listing:
         if photo.path.parent.name.lower() != "photos":
             return Failure(photo.name, "it is not in the folder photos")
         if stem not in maps and stem not in tags:
-            return Failure(photo.name, "it has neither a label map nor tags")
-        mask = Mask(maps[stem], partial(_label_map, names), partial(_domains, names)) if stem in maps else None
+            return Entry(photo, needs_mask=True)
+        mask = Mask(maps[stem], partial(read_label_map, names), partial(_domains, names)) if stem in maps else None
         try:
             labels = _labels(read_bytes(tags[stem].location), "tags", names).ravel() if stem in tags else ()
         except BadFileError as error:
@@ -68,14 +65,14 @@ def _labels(data: bytes, variable: str, names: Sequence[str]) -> LabelMap:
     return labels.astype(np.uint8, order="C")
 
 
-def _label_map(names: Sequence[str], data: bytes) -> LabelMap:
+def read_label_map(names: Sequence[str], data: bytes) -> LabelMap:
     return _labels(data, "groundtruth", names)
 
 
 def _domains(names: Sequence[str], labels: LabelMap) -> tuple[str, ...]:
     """From the label map and never from tags, so that methods with and without masks see the same photos."""
-    present = {names[label] for label in np.flatnonzero(np.bincount(labels.ravel())).tolist()} - NOT_DOMAINS
-    return tuple(sorted(present | {_GROUPS[name] for name in present if name in _GROUPS}))
+    present = {names[label] for label in np.flatnonzero(np.bincount(labels.ravel())).tolist()} - NOT_GARMENTS
+    return tuple(sorted({domain for name in present for domain in domains_of(name)}))
 
 
 CCP = DatasetKind(

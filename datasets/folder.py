@@ -5,7 +5,7 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stylecore.console import printable
 from stylecore.datasets.layout import SPLIT_WORDS, DatasetKind, Entry, Listing, Mask, lettered_folder
@@ -111,9 +111,7 @@ def _require_masks(items: Sequence[Entry | Failure]) -> list[Entry | Failure]:
     """Where a domain's split has masks, a picture without one is a mistake."""
     masked = {(item.domains, item.split) for item in items if isinstance(item, Entry) and item.mask}
     return [
-        Failure(item.file.name, "its mask is missing, though other pictures of its domain have one")
-        if isinstance(item, Entry) and not item.mask and (item.domains, item.split) in masked
-        else item
+        replace(item, needs_mask=True) if isinstance(item, Entry) and (item.domains, item.split) in masked else item
         for item in items
     ]
 

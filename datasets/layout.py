@@ -10,6 +10,9 @@ from stylecore.images import LabelMap
 from stylecore.labels import decode_labels
 from stylecore.samples import Split
 
+# Where a mask came from, as the index records it.
+FROM_SOURCE, ADDED, MODEL_LABELLED = "source", "added", "model-labelled"
+
 
 @dataclass(frozen=True)
 class Mask:
@@ -17,6 +20,7 @@ class Mask:
     decode: Callable[[bytes], LabelMap] = decode_labels
     domains: Callable[[LabelMap], tuple[str, ...]] | None = None
     """For datasets whose domains are read off their label maps."""
+    origin: str = FROM_SOURCE
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Entry:
     split: Split | None = None
     mask: Mask | None = None
     tags: tuple[str, ...] = ()
+    needs_mask: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from stylecore.datasets.layout import lettered_folder
 from stylecore.files import SourceFile, without_suffix
@@ -26,6 +27,12 @@ class Sorted:
 
 def _place(folders: Sequence[str], stem: str) -> _Place:
     return tuple(name for name in folders if name and name.lower() not in PICTURE_FOLDERS), stem
+
+
+def mask_owner(path: PurePosixPath) -> PurePosixPath:
+    """The path, without suffix, of the picture that a file in a folder of masks belongs to."""
+    stem = without_suffix(path.with_suffix(""))
+    return stem.with_name(named[1]) if (named := _MASK_FILE.fullmatch(stem.name)) else stem
 
 
 def sort_masks(files: Sequence[SourceFile]) -> Sorted:

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from stylecore.datasets.layout import FROM_SOURCE
 from stylecore.datasets.manifest import CURRENT, INDEX, MANIFEST, REJECTED, Manifest
 from stylecore.errors import StylecoreError, unknown
 from stylecore.files import Failure
+from stylecore.garments import instances, is_garment, parser_classes
 from stylecore.images import decode
 from stylecore.labels import decode_stored_labels
 from stylecore.parallel import ordered_map
-from stylecore.samples import SPLITS, Sample
+from stylecore.samples import SPLITS, Needs, Sample
 from stylecore.storage import file_sha256, read_json, read_table, sha256
 from stylecore.workspace import Workspace
 
@@ -38,6 +40,7 @@ class Row:
     mask_offset: int | None
     mask_length: int
     mask_sha256: str
+    mask_origin: str | None
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,21 @@ class Dataset:
             f"The domain {domain!r} of {self.name} has no {split} pictures. "
             f"Domains that have some: {', '.join(filled) or 'none'}."
         )
+
+    def labelled_rows(self, split: str) -> list[Row]:
+        """What a parser learns from and is judged on: whole label maps that people made."""
+        rows = [row for row in self.index if row.mask_origin == FROM_SOURCE and row.split == split]
+        return rows if self.manifest.label_names else []
+
+    def sample_for(self, needs: Needs, row: Row, domain: str) -> Sample:
+        """The sample with the labels that a method needs, or with none if the dataset lacks them."""
+        names = self.manifest.label_names
+        wanted = needs == "classes" or (needs == "garments" and (not names or is_garment(domain, names)))
+        sample = self.sample(row, labels=wanted)
+        if sample.labels is None:
+            return sample
+        labels = parser_classes(sample.labels, names) if needs == "classes" else instances(sample.labels, names, domain)
+        return replace(sample, labels=labels)
 
     def sample(self, row: Row, *, labels: bool = False) -> Sample:
         picture = decode(self._bytes(row.shard, row.offset, row.length, row.stored_sha256)).picture

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stylecore.datasets.layout import Entry, Mask
+from stylecore.datasets.labelling import Labeller
+from stylecore.datasets.layout import MODEL_LABELLED, Entry
 from stylecore.errors import BadFileError
 from stylecore.files import Failure
 from stylecore.images import LabelMap, Picture, decode, encode_png, pixel_sha256, read_bytes, resize
+from stylecore.labels import checked_labels
 from stylecore.samples import Split
 from stylecore.storage import sha256
 
@@ -38,6 +40,7 @@ class Record:
     source_splits: frozenset[Split]
     picture: Blob
     mask: Blob | None
+    mask_origin: str | None
     duplicates: tuple[str, ...] = ()
 
     @property
@@ -46,18 +49,15 @@ class Record:
         return self.sha256[:24]
 
 
-def inspect(entry: Entry, max_size: int | None, scratch: Path) -> Record | Failure:
+def inspect(entry: Entry, max_size: int | None, scratch: Path, parser: Labeller | None) -> Record | Failure:
     try:
         data = read_bytes(entry.file.location)
         decoded = decode(data)
-        labels = _labels(entry.mask, decoded.picture) if entry.mask else None
+        labels, domains = _labels(entry, decoded.picture, parser)
     except BadFileError as error:
         return Failure(entry.file.name, str(error))
 
     picture, digest = decoded.picture, sha256(data)
-    domains = entry.domains
-    if entry.mask and entry.mask.domains and labels is not None:
-        domains += entry.mask.domains(labels)
     if max_size and (scale := max_size / max(picture.shape[:2])) < 1:
         picture, labels = resize(picture, scale), None if labels is None else resize(labels, scale)
     if decoded.plain_suffix and picture is decoded.picture:
@@ -70,31 +70,35 @@ def inspect(entry: Entry, max_size: int | None, scratch: Path) -> Record | Failu
         pixel_sha256=pixel_sha256(decoded.picture),
         width=picture.shape[1],
         height=picture.shape[0],
-        domains=domains,
+        domains=entry.domains + domains,
         tags=entry.tags,
         source_splits=frozenset([entry.split] if entry.split else []),
         picture=stored,
         mask=None if labels is None else _spooled(labels, scratch),
+        mask_origin=entry.mask.origin if entry.mask else parser.origin if parser else None,
     )
 
 
-def _labels(mask: Mask, picture: Picture) -> LabelMap:
-    try:
-        labels = mask.decode(read_bytes(mask.file.location))
-        if labels.shape != picture.shape[:2]:
-            sizes = [f"{pixels.shape[1]} x {pixels.shape[0]}" for pixels in (labels, picture)]
-            raise BadFileError(f"it is {sizes[0]}, and the picture is {sizes[1]}")
-        if not labels.any():
-            raise BadFileError("it is empty")
-    except BadFileError as error:
-        raise BadFileError(f"its mask, {mask.file.name}, cannot be used: {error}") from error
-    return labels
+def _labels(entry: Entry, picture: Picture, parser: Labeller | None) -> tuple[LabelMap | None, tuple[str, ...]]:
+    """The picture's label map, and the domains that follow from it."""
+    if mask := entry.mask:
+        labels = checked_labels(mask.file.name, lambda: mask.decode(read_bytes(mask.file.location)), picture)
+        return labels, mask.domains(labels) if mask.domains else ()
+    if parser:
+        return parser(entry, picture)
+    if entry.needs_mask:
+        raise BadFileError("its mask is missing, though pictures like it have one; add it, or use --parser")
+    return None, ()
 
 
 def _spooled(pixels: Picture | LabelMap, scratch: Path) -> Blob:
     data, location = encode_png(pixels), scratch / uuid.uuid4().hex
     location.write_bytes(data)
     return Blob(location, "png", len(data), sha256(data))
+
+
+def _is_guess(record: Record) -> bool:
+    return (record.mask_origin or "").startswith(MODEL_LABELLED)
 
 
 def merge_identical(records: Iterable[Record]) -> tuple[list[Record], list[Failure]]:
@@ -107,6 +111,9 @@ def merge_identical(records: Iterable[Record]) -> tuple[list[Record], list[Failu
         groups[record.pixel_sha256].append(record)
     merged, failures = [], []
     for group in groups.values():
+        if any(record.mask and not _is_guess(record) for record in group):
+            # A mask that people made outranks a parser's, and the domains that the parser drew from its own.
+            group = [replace(r, mask=None, mask_origin=None, domains=()) if _is_guess(r) else r for r in group]
         group.sort(key=lambda record: (record.sha256, record.mask is None, record.source_path))
         owner = next((record for record in group if record.mask), group[0])
         copies = []
@@ -123,6 +130,7 @@ def merge_identical(records: Iterable[Record]) -> tuple[list[Record], list[Failu
                 tags=tuple(sorted({tag for record in copies for tag in record.tags})),
                 source_splits=frozenset(split for record in copies for split in record.source_splits),
                 mask=owner.mask,
+                mask_origin=owner.mask_origin,
                 duplicates=tuple(record.source_path for record in copies[1:]),
             )
         )

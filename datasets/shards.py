@@ -40,6 +40,7 @@ INDEX_SCHEMA = pa.schema(
         "mask_offset": pa.int64(),
         "mask_length": pa.int64(),
         "mask_sha256": pa.string(),
+        "mask_origin": pa.string(),
     }
 )
 
@@ -84,6 +85,7 @@ def _write(path: Path, split: Split, records: Sequence[Record]) -> pa.Table:
                 "split": split,
                 "domains": record.domains,
                 "tags": record.tags,
+                "mask_origin": record.mask_origin,
                 "width": record.width,
                 "height": record.height,
             }

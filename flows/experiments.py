@@ -9,10 +9,12 @@ from prefect import flow
 from stylecore.devices import pick_device
 from stylecore.flows.server import start_server
 from stylecore.flows.stages import evaluate, ingest, train
+from stylecore.methods import find_method
 from stylecore.metrics import find_metrics
 from stylecore.stages.evaluate import Evaluation
 from stylecore.stages.experiment import Experiment
-from stylecore.tasks.stages import weights_task
+from stylecore.stages.outputs import Outcome
+from stylecore.tasks.stages import lookbook_task, weights_task
 from stylecore.workspace import PathLike, Workspace
 
 DEMO = Experiment.checked(
@@ -30,12 +32,13 @@ class Results:
     evaluations: dict[str, Evaluation]
     """By run."""
     reports: Path
+    lookbooks: list[Outcome]
 
     @property
     def summary(self) -> pd.DataFrame:
         """Every run's rows, then the identity baseline's, once."""
         rows = pd.concat(evaluation.summary for evaluation in self.evaluations.values())
-        measurement = ["evaluation", "source_domain", "target_domain", "metric"]
+        measurement = ["evaluation", "source_domain", "target_domain", "variant", "metric"]
         return rows.drop_duplicates(measurement, keep="last", ignore_index=True)
 
 
@@ -48,14 +51,24 @@ def pipeline(
     weights_task(find_metrics(plan.metrics))
     section = plan.dataset
     dataset = ingest(
-        section.kind, section.source, name=plan.dataset_name, max_size=section.max_size, workspace=space.root
+        section.kind,
+        section.source,
+        name=plan.dataset_name,
+        max_size=section.max_size,
+        add=section.add,
+        parser=section.parser,
+        workspace=space.root,
+        device=device,
     )
     evaluations = {}
-    for planned in plan.runs(dataset, space):
+    runs, lookbooks = plan.runs(dataset, space), []
+    if plan.fuse:  # First, so that a mistake in this section shows before hours of training.
+        lookbooks.append(lookbook_task(plan.fuse, None, "", space.lookbook(plan.name), space.root, device))
+    for planned in runs:
         train(
             planned.method.name,
             dataset=dataset.reference,
-            domains=list(section.domains),
+            domains=list(planned.domains),
             name=planned.name,
             preset=planned.method.preset,
             seed=planned.seed,
@@ -65,9 +78,17 @@ def pipeline(
             device=device,
         )
         evaluations[planned.name] = evaluate(
-            planned.name, metrics=list(plan.metrics), size=plan.scoring_size, workspace=space.root, device=device
+            planned.name,
+            metrics=list(plan.metrics),
+            size=plan.frame.width,
+            aspect=plan.frame.aspect,
+            workspace=space.root,
+            device=device,
         )
-    return Results(evaluations, space.reports)
+        if plan.fuse and find_method(planned.method.name).needs == "garments":
+            out = space.run(planned.name).outputs / "lookbook"
+            lookbooks.append(lookbook_task(plan.fuse, planned.name, planned.domains[1], out, space.root, device))
+    return Results(evaluations, space.reports, lookbooks)
 
 
 def _checked(experiment: Experiment | PathLike) -> Experiment:

@@ -1,5 +1,6 @@
 """One flow for each stage, with the parameters of the stage's function."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from prefect import flow
@@ -18,10 +19,15 @@ def ingest(
     *,
     name: str | None = None,
     max_size: int | None = None,
+    add: PathLike | None = None,
+    parser: PathLike | None = None,
     workspace: PathLike | None = None,
+    device: str | None = None,
 ) -> Dataset:
     """Ingests a source into shards."""
-    return ingest_task(kind, source, name=name, max_size=max_size, workspace=workspace)
+    return ingest_task(
+        kind, source, name=name, max_size=max_size, add=add, parser=parser, workspace=workspace, device=device
+    )
 
 
 @flow(persist_result=False)
@@ -29,7 +35,7 @@ def train(
     method: str,
     *,
     dataset: str,
-    domains: str | list[str],
+    domains: str | Sequence[str] = (),
     name: str,
     preset: str = "small",
     steps: int | None = None,
@@ -65,10 +71,11 @@ def evaluate(
     split: str = "test",
     metrics: str | list[str] | None = None,
     size: int | None = None,
+    aspect: float | None = None,
     workspace: PathLike | None = None,
     device: str | None = None,
 ) -> Evaluation:
     """Translates and scores a dataset's split."""
     return evaluate_task(
-        run, dataset=dataset, split=split, metrics=metrics, size=size, workspace=workspace, device=device
+        run, dataset=dataset, split=split, metrics=metrics, size=size, aspect=aspect, workspace=workspace, device=device
     )

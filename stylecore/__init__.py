@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from stylecore.flows import demo as demo
     from stylecore.flows import run as run
     from stylecore.stages.evaluate import evaluate as evaluate
+    from stylecore.stages.fuse import fuse as fuse
     from stylecore.stages.ingest import ingest as ingest
     from stylecore.stages.listing import contents as contents
     from stylecore.stages.score import score as score
@@ -21,7 +22,7 @@ _HOMES = {
     "contents": "stages.listing",
     "demo": "flows",
     "run": "flows",
-    **{name: f"stages.{name}" for name in ("evaluate", "ingest", "score", "train", "translate", "weights")},
+    **{name: f"stages.{name}" for name in ("evaluate", "fuse", "ingest", "score", "train", "translate", "weights")},
 }
 
 

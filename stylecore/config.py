@@ -43,7 +43,9 @@ class Config(BaseModel):
 def _section(model: Any, path: Sequence[str | int]) -> Any:
     """The settings class found at `path` below `model`."""
     for part in path:
-        model = typing.get_args(model)[0] if isinstance(part, int) else model.model_fields[part].annotation
+        if isinstance(part, str):
+            annotation = model.model_fields[part].annotation
+            model = next(iter(typing.get_args(annotation)), annotation)  # Inside a list or an optional.
     return model
 
 

@@ -16,6 +16,10 @@ class BadFileError(StylecoreError):
     """One file cannot be used. The message is the reason; whoever catches it names the file."""
 
 
+class NothingToDoError(BadFileError):
+    """A picture is fine, but lacks what was to be changed in it."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> StylecoreError:
     """The error for a name that is not among `known`, with the nearest one and the full list."""
     choices = sorted(known)

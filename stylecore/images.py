@@ -118,14 +118,25 @@ def read_png_text(path: Path) -> dict[str, str]:
         return {}
 
 
+def _resampling(pixels: Picture | LabelMap) -> Image.Resampling:
+    """Pictures are scaled bicubically, and label maps to their nearest pixels."""
+    return Image.Resampling.BICUBIC if pixels.ndim == 3 else Image.Resampling.NEAREST
+
+
+def stretch(pixels: Picture | LabelMap, height: int, width: int) -> Picture | LabelMap:
+    return np.asarray(Image.fromarray(pixels).resize((width, height), _resampling(pixels)))
+
+
 def resize(pixels: Picture | LabelMap, scale: float) -> Picture | LabelMap:
-    """Scales a picture bicubically, or a label map to its nearest pixels."""
-    height, width = pixels.shape[:2]
-    size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    method = Image.Resampling.BICUBIC if pixels.ndim == 3 else Image.Resampling.NEAREST
-    return np.asarray(Image.fromarray(pixels).resize(size, method))
+    return stretch(pixels, *(max(1, round(side * scale)) for side in pixels.shape[:2]))
 
 
-def fit(picture: Picture, size: int) -> Picture:
-    """The centre square at `size` pixels, bicubic: how every picture is brought to a model's size."""
-    return np.asarray(ImageOps.fit(Image.fromarray(picture), (size, size), Image.Resampling.BICUBIC))
+def to_height(pixels: Picture | LabelMap, height: int) -> Picture | LabelMap:
+    """Scaled so that a standing figure has the size that a model knows. Only extreme shapes are squeezed."""
+    width = round(pixels.shape[1] * height / pixels.shape[0])
+    return stretch(pixels, height, min(max(width, height // 4), 4 * height))
+
+
+def fit(pixels: Picture | LabelMap, width: int, height: int | None = None) -> Picture | LabelMap:
+    """The largest centre part of that shape (by default a square), scaled to that size."""
+    return np.asarray(ImageOps.fit(Image.fromarray(pixels), (width, height or width), _resampling(pixels)))

@@ -1,11 +1,13 @@
 """Reading masks and label maps."""
 
+from collections.abc import Callable
+
 import numpy as np
 from PIL import Image
 
 from stylecore.colour import to_srgb
 from stylecore.errors import BadFileError
-from stylecore.images import LabelMap, opened
+from stylecore.images import LabelMap, Picture, opened
 
 _DARK, _WHITE = 32, 240
 _MAX_LABELS_WITH_WHITE = 64
@@ -44,6 +46,20 @@ def _grey_labels(values: LabelMap) -> LabelMap:
         solid &= values == np.roll(values, shift, (0, 1))
     few = np.count_nonzero(np.bincount(values.ravel())) <= _MAX_LABELS_WITH_WHITE
     return values if few and solid.any() else (values > 127).astype(np.uint8)
+
+
+def checked_labels(name: str, read: Callable[[], LabelMap], picture: Picture) -> LabelMap:
+    """A picture's mask, or the reason, naming the file, why it is of no use."""
+    try:
+        labels = read()
+        if labels.shape != picture.shape[:2]:
+            sizes = [f"{pixels.shape[1]} x {pixels.shape[0]}" for pixels in (labels, picture)]
+            raise BadFileError(f"it is {sizes[0]}, and the picture is {sizes[1]}")
+        if not labels.any():
+            raise BadFileError("it is empty")
+    except BadFileError as error:
+        raise BadFileError(f"its mask, {name}, cannot be used: {error}") from error
+    return labels
 
 
 def decode_stored_labels(data: bytes) -> LabelMap:

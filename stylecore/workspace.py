@@ -77,6 +77,9 @@ class Workspace:
     def run(self, name: str) -> RunFolder:
         return RunFolder(self.root / "runs" / check_name("run", name))
 
+    def lookbook(self, experiment: str) -> Path:
+        return self.root / "lookbooks" / check_name("experiment", experiment)
+
     def lock(self, name: str) -> Path:
         return self.root / "locks" / f"{name}.lock"
 
@@ -97,4 +100,4 @@ class Workspace:
     @property
     def folders(self) -> list[Path]:
         """What stylecore writes itself, and so never takes for input when it walks a folder."""
-        return [self.root / name for name in ("datasets", "runs", "reports", "cache", "locks")]
+        return [self.root / name for name in ("datasets", "runs", "reports", "lookbooks", "cache", "locks")]

@@ -13,6 +13,9 @@ import pandas as pd
 import skimage.data
 import torch
 from PIL import Image
+from scipy.io import savemat
+
+from stylecore.garments import CCP_LABELS
 
 CPU = torch.device("cpu")
 
@@ -52,6 +55,33 @@ def two_domains(root, count=12):
     warm = {f"warm/{n}.png": picture(n) for n in range(count)}
     cold = {f"cold/{n}.png": picture(1000 + n)[..., ::-1] for n in range(count)}
     return write(root, warm | cold)
+
+
+def mat(**variables):
+    buffer = io.BytesIO()
+    savemat(buffer, variables)
+    return buffer.getvalue()
+
+
+TORSO, LEGS, SKIRT = np.s_[8:24, 8:24], np.s_[24:46, 10:22], np.s_[24:36, 6:26]
+
+
+def outfit(seed, lower):
+    """A figure of rectangles on a noisy wall, and its CCP label map."""
+    photo, labels = np.full((48, 32, 3), 200), np.zeros((48, 32), np.uint8)
+    below = (SKIRT, lower, (140, 40, 140)) if lower == "skirt" else (LEGS, lower, (30, 120, 60))
+    for place, name, colour in ((TORSO, "coat", (60, 50, 20)), below):
+        photo[place], labels[place] = colour, CCP_LABELS.index(name)
+    return (photo + np.random.default_rng(seed).integers(-15, 16, photo.shape)).astype(np.uint8), labels
+
+
+def outfits(root, count=24):
+    """Figures in trousers and in skirts, in CCP's layout."""
+    files = {"label_list.mat": mat(label_list=np.array(CCP_LABELS, object))}
+    for n in range(count):
+        photo, labels = outfit(100 + n, ("pants", "skirt")[n % 2])
+        files |= {f"photos/{n}.png": photo, f"annotations/pixel-level/{n}.mat": mat(groundtruth=labels)}
+    return write(root, files)
 
 
 def index(dataset):

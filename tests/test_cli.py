@@ -31,7 +31,7 @@ def test_the_commands_in_turn(run, tmp_path):
     steps = {
         "ingest folder source --name mine": "[red]",
         "train cyclegan --dataset mine --domains [red],cold --name first --preset tiny --set steps=2": "holds step 2",
-        "translate first source/cold --to [red] --out out": "12 inputs = 12 outputs",
+        "translate first source/cold --to [red] --out out": "12 inputs: 12 outputs",
         "score source/cold out --out scores.parquet --metrics ssim": "identity",
         "evaluate first --metrics psnr": "[red] to cold",
         "list": "2/2",
@@ -58,6 +58,7 @@ def test_translate_fails_at_the_end_if_an_input_did(run, trained, tmp_path):
         "train cyclegan --dataset x --domains a,b --name y --set oops",
         "translate nobody x --to a --out b",
         "evaluate nobody --metrics ssmi",
+        "fuse a.jpg --pattern lower --out b.png",
         "score a b --out scores.csv",
         "run nothing.toml",
     ],

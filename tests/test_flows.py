@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
-from helpers import cli, command, serving, two_domains
+from helpers import cli, command, outfits, serving, two_domains, write
 
 import stylecore
 from stylecore import StylecoreError, flows
@@ -77,6 +77,33 @@ def test_run_trains_every_method_and_seed_and_repeats_nothing(server, experiment
     added = set(stylecore.run(experiment).evaluations) - runs
     assert sorted(name.rpartition("-")[0] for name in added) == ["study-wgan-s0", "study-wgan-s1"]
     assert all(written()[path] == time for path, time in before.items())
+
+
+GARMENTS = """\
+name = "g"
+metrics = ["ssim", "background_psnr"]
+methods = [{name = "mixmatch", preset = "tiny", steps = 1}, {name = "cyclegan", preset = "tiny", steps = 1}]
+[dataset]
+kind = "ccp"
+source = "ccp"
+domains = [["trousers", "skirt"], ["coat", "skirt"]]
+[fuse]
+photos = "ccp/photos/0.png"
+mask = "ccp/annotations/pixel-level/0.mat"
+patterns = {lower = "cloth"}
+"""
+
+
+def test_one_experiment_compares_garment_methods_on_two_tasks_and_lays_patterns(server, tmp_path):
+    outfits(tmp_path / "ccp")
+    write(tmp_path, {"g.toml": GARMENTS.encode(), "cloth/a.png": 1, "cloth/b.png": 2})
+    results = stylecore.run(tmp_path / "g.toml")
+    assert set(results.evaluations) == {
+        f"g-{worn}-skirt-{m}-s0" for worn in ("trousers", "coat") for m in ("mixmatch", "cyclegan")
+    }
+    assert results.summary.protocol.str.contains("32 x 48 px").all()
+    assert results.summary.value.notna().all()
+    assert [(len(book.outputs), len(book.sheets)) for book in results.lookbooks] == [(2, 1)] * 3
 
 
 def test_a_mistake_inside_a_flow_is_one_line(server, experiment, workspace):

@@ -1,9 +1,6 @@
-import io
-
 import numpy as np
 import pytest
-from helpers import index, picture, rejected, write
-from scipy.io import savemat
+from helpers import index, mat, picture, rejected, write
 
 import stylecore
 from stylecore import StylecoreError
@@ -96,12 +93,6 @@ def test_the_wrong_kind_is_refused(tmp_path):
     for kind, cause in (("vangogh2photo", "trainA"), ("ccp", "label_list.mat"), ("celeba-hq", "female and male")):
         with pytest.raises(StylecoreError, match=cause):
             ingest(tmp_path, {"cats/1.png": 1}, kind)
-
-
-def mat(**variables):
-    buffer = io.BytesIO()
-    savemat(buffer, variables)
-    return buffer.getvalue()
 
 
 def test_ccp_domains_come_from_label_maps_only(tmp_path):

@@ -1,12 +1,13 @@
 """The contract that every registered method keeps, then the cycle family's own arithmetic."""
 
 import copy
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CPU, picture
+from helpers import CPU, outfits, picture
 from safetensors.torch import load_file
 from torch.nn.functional import l1_loss
 
@@ -21,9 +22,34 @@ from stylecore.training.method import Progress
 from stylecore.training.pool import PicturePool
 from stylecore.training.updates import linear_decay, update_average
 
-every_method = pytest.mark.parametrize("name", METHODS)
+every_method = pytest.mark.parametrize(
+    ("name", "recipe"),
+    [
+        (name, recipe)
+        for name, method in METHODS.items()
+        for recipe in get_args(method.config_type.model_fields["recipe"].annotation)
+    ],
+)
+TRANSLATING = [name for name, method in METHODS.items() if method.domain_count]
 every_recipe = pytest.mark.parametrize("recipe", ["quick", "published"])
-DOMAINS = ["warm", "cold"]
+DOMAINS = ["trousers", "skirt"]
+
+
+@pytest.fixture
+def ccp(tmp_path):
+    return stylecore.ingest("ccp", outfits(tmp_path / "ccp"))
+
+
+def sample(seed, height, width):
+    labels = np.zeros((height, width), np.uint8)
+    labels[height // 3 :, width // 4 : width // 2 + seed % 5 + 1] = 1
+    return Sample("", picture(seed, height, width), labels=labels)
+
+
+def results(translator, samples, target):
+    """Each output's pixels and labels as one array."""
+    outputs = translator(samples, target)
+    return np.array([np.dstack([o.picture, *([] if o.labels is None else [o.labels])]) for o in outputs], int)
 
 
 def build(name, **settings):
@@ -32,17 +58,20 @@ def build(name, **settings):
 
 
 def batch(method):
-    count, side = method.config.pictures_per_step, method.config.crop_size
-    return [[Sample("", picture(100 * d + n, side, side), ()) for n in range(count)] for d in range(2)]
+    count, frame = method.config.pictures_per_step, method.config.frame
+    return [
+        [sample(101 * d + n, frame.height, frame.width) for n in range(count)] for d in range(method.domain_count or 1)
+    ]
 
 
 def at(step, total=10):
     return Progress(step, total, np.random.default_rng(step))
 
 
-def train(name, run, **settings):
+def train(name, run, device="cpu", **settings):
+    domains = DOMAINS[: METHODS[name].domain_count]
     return stylecore.train(
-        name, dataset="pairs", domains=DOMAINS, name=run, preset="tiny", settings=settings, device="cpu"
+        name, dataset="ccp", domains=domains, name=run, preset="tiny", settings=settings, device=device
     )
 
 
@@ -51,6 +80,15 @@ def changed(before, after):
 
 
 @every_method
+def test_steps_at_batch_2_change_every_weight_of_the_model(name, recipe):
+    method = build(name, recipe=recipe, batch_size=2)
+    before = copy.deepcopy(method.model)
+    for step in range(3):
+        method.step(batch(method), at(step))
+    assert all(did for p, did in zip(before.parameters(), changed(before, method.model), strict=True) if p.ndim > 1)
+
+
+@pytest.mark.parametrize("name", TRANSLATING)
 @every_recipe
 def test_each_update_changes_its_own_networks_and_no_others(name, recipe):
     for stilled, moving in (("generator", "discriminator"), ("discriminator", "generator")):
@@ -66,9 +104,8 @@ def test_each_update_changes_its_own_networks_and_no_others(name, recipe):
 
 
 @every_method
-@every_recipe
-def test_resumed_equals_unbroken(name, recipe, pairs, workspace, monkeypatch):
-    settings = {"recipe": recipe, "steps": 8, "checkpoint_every": 3, "pool_size": 2}
+def test_resumed_equals_unbroken(name, recipe, ccp, workspace, monkeypatch):
+    settings = {"recipe": recipe, "steps": 8, "checkpoint_every": 3} | ({"pool_size": 2} if name in TRANSLATING else {})
     train(name, "unbroken", **settings)
     step = METHODS[name].step
 
@@ -93,50 +130,53 @@ def test_resumed_equals_unbroken(name, recipe, pairs, workspace, monkeypatch):
 
 
 @every_method
-@every_recipe
-def test_the_saved_model_alone_gives_the_same_output(name, recipe, pairs, workspace, tmp_path):
+def test_the_saved_model_alone_gives_the_same_output(name, recipe, ccp, workspace, tmp_path):
     run = train(name, "run", recipe=recipe, steps=3, batch_size=2, learning_rate=0.01)
     live = METHODS[name](run.spec.settings(), CPU)
     state = load_checkpoint(workspace / "runs/run/checkpoints")
     for key, part in live.parts.items():
         part.load_state_dict(state[key])
     model = Model.load((workspace / "runs/run/model.safetensors").rename(tmp_path / "alone.safetensors"), CPU)
-    assert model.card.spec.domains == tuple(DOMAINS)
+    assert model.card.spec.domains == tuple(DOMAINS[: live.domain_count])
 
-    pictures = [picture(1), picture(2)]
-    outputs = {target: model.translator(pictures, target) for target in DOMAINS}
-    assert not np.array_equal(outputs["warm"], outputs["cold"])
+    samples = [sample(1, 48, 32), sample(2, 48, 32)]
+    outputs = {target: results(model.translator, samples, target) for target in DOMAINS}
+    assert np.array_equal(*outputs.values()) == (name not in TRANSLATING)
     for target in DOMAINS:
-        assert np.array_equal(outputs[target], live.translator(live.model, live.config, DOMAINS)(pictures, target))
-        alone = model.translator(pictures[:1], target)[0]
-        assert np.abs(alone.astype(int) - outputs[target][0]).max() <= 1, "an output depends on its neighbours"
+        assert np.array_equal(
+            outputs[target], results(live.translator(live.model, live.config, DOMAINS), samples, target)
+        )
+        alone = results(model.translator, samples[:1], target)[0]
+        assert np.abs(alone - outputs[target][0]).max() <= 1, "an output depends on its neighbours"
 
 
 @every_method
-@every_recipe
 @pytest.mark.parametrize("shape", [(1, 1), (3, 50), (37, 54), (64, 64)])
 def test_an_output_has_its_inputs_size(name, recipe, shape):
     method = build(name, recipe=recipe)
-    (output,) = method.translator(method.model, method.config, DOMAINS)([picture(0, *shape)], "cold")
-    assert (output.shape, output.dtype) == ((*shape, 3), np.uint8)
+    (output,) = method.translator(method.model, method.config, DOMAINS)([sample(0, *shape)], "skirt")
+    assert (output.picture.shape, output.picture.dtype) == ((*shape, 3), np.uint8)
+    assert output.labels is None if method.needs == "pictures" else output.labels.shape == shape
 
 
 @every_method
-@every_recipe
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_training_and_scoring_on_cuda(name, recipe, pairs):
-    settings = {"recipe": recipe, "validate_every": 5}
-    stylecore.train(name, dataset="pairs", domains=DOMAINS, name="gpu", preset="tiny", settings=settings, device="cuda")
-    assert stylecore.evaluate("gpu", metrics="ssim,lpips,is,kid", device="cuda").summary.value.notna().all()
+def test_training_and_scoring_on_cuda(name, recipe, ccp):
+    train(name, "gpu", "cuda", recipe=recipe, validate_every=5)
+    summary = stylecore.evaluate("gpu", device="cuda").summary
+    assert summary.query("metric != 'fid' and not note.str.contains('none of')").value.notna().all()
 
 
-@every_method
+@pytest.mark.parametrize("name", TRANSLATING)
 def test_presets_choose_a_recipe_and_either_works_at_any_size(name):
     configure = METHODS[name].configure
     assert [configure(preset, {}).recipe for preset in ("tiny", "small", "paper")] == ["quick", "quick", "published"]
     assert configure("small", {"recipe": "published"}).cycle_weight == 10
     assert configure("paper", {"recipe": "quick"}).cycle_weight == configure("small", {}).cycle_weight
-    paper = configure("paper", {})
+
+
+def test_the_paper_preset_is_the_published_schedule():
+    paper = METHODS["cyclegan"].configure("paper", {})
     assert (paper.load_size, paper.crop_size, paper.batch_size, paper.total_steps(400)) == (286, 256, 1, 80_000)
 
 

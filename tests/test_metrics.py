@@ -19,12 +19,12 @@ from torch_fidelity.metric_kid import kid_features_to_metric
 from stylecore import StylecoreError, pretrained, weights
 from stylecore.metrics import METRICS, find_metrics
 from stylecore.metrics import kid as kid_module
-from stylecore.metrics.base import Features
+from stylecore.metrics.base import Features, Pair
 from stylecore.metrics.features import FeatureCollector, extract
 from stylecore.metrics.fid import fid
 from stylecore.metrics.inception_score import from_logits
 from stylecore.metrics.kid import kid
-from stylecore.metrics.runner import Pair, RealSet, score_pairs
+from stylecore.metrics.runner import RealSet, score_pairs
 from stylecore.nets.backbones import Inception, ResNetFeatures, backbone
 from stylecore.tensors import to_tensor
 
@@ -192,7 +192,14 @@ def test_too_few_pictures_give_no_value_and_the_reason():
 
 
 def test_every_metric_says_which_way_is_better():
-    assert {name for name, metric in METRICS.items() if metric.higher_is_better} == {"ssim", "psnr", "is"}
+    assert {name for name, metric in METRICS.items() if metric.higher_is_better} == {
+        "ssim",
+        "psnr",
+        "is",
+        "ssim_style",
+        "background_psnr",
+        "shape_iou",
+    }
 
 
 def test_weights_come_from_a_named_folder_and_are_never_swapped(tmp_path, monkeypatch):

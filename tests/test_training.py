@@ -17,7 +17,7 @@ from stylecore import StylecoreError
 from stylecore.datasets.batches import Batches, augment
 from stylecore.datasets.reader import Dataset
 from stylecore.methods.cyclegan import CycleGan
-from stylecore.samples import Sample
+from stylecore.samples import Frame, Sample
 from stylecore.stages.validation import Validator
 from stylecore.training.checkpoints import load_checkpoint
 from stylecore.training.history import Validation
@@ -129,7 +129,7 @@ def test_the_best_validated_weights_are_the_model_across_a_resume(pairs, workspa
     with pytest.raises(KeyboardInterrupt):
         train(settings=settings)
     run = train(settings=settings)
-    assert (run.model_step, run.validation_kid) == (6, 0.1)
+    assert (run.model_step, run.validation_score) == (6, 0.1)
     assert_same(weights(workspace, "run"), torch.load(workspace / "runs/run/checkpoints/step-000000006.pt")["average"])
     assert list(pd.read_parquet(workspace / "runs/run/validation.parquet").step) == [3, 6, 9]
 
@@ -138,10 +138,10 @@ def test_validation_flags_swapped_light_and_dark_and_never_reads_test(pairs, cap
     (pairs.folder / "test-00000.tar").write_bytes(bytes((pairs.folder / "test-00000.tar").stat().st_size))
     config = CycleGan.configure("tiny", {"validation_pictures": 2})
     validator = Validator(pairs, ["warm", "cold"], config, Workspace.at(), CPU)
-    inverted = validator(lambda pictures, target: [255 - p for p in pictures])
+    inverted = validator(lambda samples, target: [s.mapped(lambda p: 255 - p) for s in samples])
     assert inverted.rows[0]["luminance_correlation"] == pytest.approx(-1)
     assert "swaps light and dark" in capsys.readouterr().err
-    right = validator(lambda pictures, target: [p[..., ::-1].copy() for p in pictures])
+    right = validator(lambda samples, target: [s.mapped(lambda p: p[..., ::-1].copy()) for s in samples])
     assert "swaps" not in capsys.readouterr().err
     assert right.score < inverted.score
 
@@ -185,7 +185,7 @@ def test_a_domain_with_nothing_to_train_on_is_refused(tmp_path):
 
 
 def test_each_epoch_shows_every_training_picture_once_in_a_new_order(pairs):
-    batches = Batches(pairs, ["warm", "cold"], count=1, load_size=36, crop_size=32, seed=0)
+    batches = Batches(pairs, ["warm", "cold"], "pictures", count=1, load=Frame(36), crop=Frame(32), seed=0)
     keys = [row.key for row in pairs.rows("warm", ["train"])]
     seen = [batches(step)[0][0].key for step in range(2 * len(keys))]
     first, second = seen[: len(keys)], seen[len(keys) :]
@@ -196,6 +196,6 @@ def test_each_epoch_shows_every_training_picture_once_in_a_new_order(pairs):
 @given(st.integers(0, 10**6))
 def test_picture_and_mask_get_the_same_crop_and_flip(seed):
     pixels = picture(seed)
-    sample = augment(Sample("", pixels, (), pixels[..., 0]), 16, np.random.default_rng(seed))
-    assert sample.picture.shape == (16, 16, 3)
+    sample = augment(Sample("", pixels, (), pixels[..., 0]), Frame(16, 1.5), np.random.default_rng(seed))
+    assert sample.picture.shape == (24, 16, 3)
     assert (sample.picture[..., 0] == sample.labels).all()

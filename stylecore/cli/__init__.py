@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from stylecore.cli import data, experiments, models, scores
+from stylecore.cli import data, experiments, garments, models, scores
 from stylecore.console import say
 from stylecore.errors import StylecoreError
 
@@ -22,6 +22,7 @@ for command in (
     data.ingest,
     models.train,
     models.translate,
+    garments.fuse,
     scores.evaluate,
     scores.score,
     data.weights,

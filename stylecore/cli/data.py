@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import stylecore
 from stylecore.cli.display import show, show_table
-from stylecore.cli.options import Workspace
+from stylecore.cli.options import Device, Parser, Workspace
 
 
 def ingest(
@@ -15,10 +15,15 @@ def ingest(
     source: Annotated[str | None, Argument(help="A folder, zip, tar or URL. Default: the official download.")] = None,
     name: Annotated[str | None, Option(help="The dataset's name. Default: its kind.")] = None,
     max_size: Annotated[int | None, Option(help="Reduce pictures to this longer side, in pixels.")] = None,
+    add: Annotated[Path | None, Option(help="For ccp: your own pictures and masks, a subfolder per garment.")] = None,
+    parser: Parser = None,
     workspace: Workspace = None,
+    device: Device = None,
 ) -> None:
     """Turn pictures into WebDataset shards with an index."""
-    dataset = stylecore.ingest(kind, source, name=name, max_size=max_size, workspace=workspace)
+    dataset = stylecore.ingest(
+        kind, source, name=name, max_size=max_size, add=add, parser=parser, workspace=workspace, device=device
+    )
     rows = ([domain, *counts.values()] for domain, counts in dataset.manifest.domains.items())
     show_table(["domain", "train", "val", "test"], rows)
     show(f"Shards and index: {dataset.folder}")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Exit
 
 import stylecore
 from stylecore.cli.display import show, show_summary
@@ -42,3 +42,7 @@ def _show(results: "Results") -> None:
     show(f"Parquet reports: {results.reports}")
     for name, evaluation in results.evaluations.items():
         show(f"Pictures of {name}, before and after: {evaluation.sheet}")
+    for sheet in (sheet for outcome in results.lookbooks for sheet in outcome.sheets):
+        show(f"Contact sheet: {sheet}")
+    if any(outcome.failures for outcome in results.lookbooks):
+        raise Exit(1)

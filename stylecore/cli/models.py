@@ -6,15 +6,16 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import stylecore
-from stylecore.cli.options import Device, Run, Workspace
-from stylecore.errors import StylecoreError
+from stylecore.cli import garments
+from stylecore.cli.options import Device, Parser, Run, Workspace, assignments
+from stylecore.cli.scores import evaluate
 
 
 def train(
-    method: Annotated[str, Argument(help="cyclegan, shared-cyclegan or wgan.")],
+    method: Annotated[str, Argument(help="cyclegan, shared-cyclegan, wgan, mixmatch, instagan or parser.")],
     dataset: Annotated[str, Option(help="An ingested dataset: NAME or NAME@VERSION.")],
-    domains: Annotated[str, Option(help="The domains to translate between, as A,B.")],
     name: Annotated[str, Option(help="The run's name. An existing run is resumed.")],
+    domains: Annotated[str, Option(help="The domains to translate between, as A,B. A parser has none.")] = "",
     preset: Annotated[str, Option(help="tiny, small or paper.")] = "small",
     steps: Annotated[int | None, Option(help="Default: the preset's.")] = None,
     seed: int = 0,
@@ -24,7 +25,7 @@ def train(
     device: Device = None,
 ) -> None:
     """Train a method on a dataset. The same command again resumes."""
-    stylecore.train(
+    run = stylecore.train(
         method,
         dataset=dataset,
         domains=domains,
@@ -33,17 +34,12 @@ def train(
         steps=steps,
         seed=seed,
         start_from=start_from,
-        settings=dict(map(_setting, settings or [])),
+        settings={key.replace("-", "_"): value.strip("\"'") for key, value in assignments("--set", settings).items()},
         workspace=workspace,
         device=device,
     )
-
-
-def _setting(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise StylecoreError(f"--set takes key=value, not {text!r}.")
-    return key.strip().replace("-", "_"), value.strip().strip("\"'")
+    if not run.spec.domains:
+        evaluate(name, workspace=workspace, device=device)
 
 
 def translate(
@@ -52,6 +48,13 @@ def translate(
     to: Annotated[str, Option(help="The target domain.")],
     out: Annotated[Path, Option(help="The folder for the outputs.")],
     split: Annotated[str | None, Option(help="Take INPUT as a dataset, and translate this split.")] = None,
+    mask: garments.Mask = None,
+    parser: Parser = None,
+    patterns: garments.Patterns = None,
+    blend: garments.Blend = None,
+    scale: garments.Scale = None,
+    angle: garments.Angle = None,
+    opacity: garments.Opacity = None,
     workspace: Workspace = None,
     device: Device = None,
 ) -> None:
@@ -59,5 +62,18 @@ def translate(
 
     If any input fails, the rest are still written and the exit status is 1.
     """
-    if stylecore.translate(run, source, to=to, out=out, split=split, workspace=workspace, device=device).failures:
+    outcome = stylecore.translate(
+        run,
+        source,
+        to=to,
+        out=out,
+        split=split,
+        mask=mask,
+        parser=parser,
+        patterns=assignments("--pattern", patterns),
+        fabric=garments.fabric(blend=blend, scale=scale, angle=angle, opacity=opacity),
+        workspace=workspace,
+        device=device,
+    )
+    if outcome.failures:
         raise Exit(1)

@@ -15,13 +15,14 @@ def evaluate(
     dataset: Annotated[str | None, Option(help="Default: the version that the run was trained on.")] = None,
     split: Annotated[str, Option(help="train, val or test.")] = "test",
     metrics: Metrics = None,
-    size: Annotated[int | None, Option(help="Score at this size, in pixels. Default: the model's.")] = None,
+    size: Annotated[int | None, Option(help="Score at this width, in pixels. Default: the model's.")] = None,
+    aspect: Annotated[float | None, Option(help="Height over width. Default: the model's.")] = None,
     workspace: Workspace = None,
     device: Device = None,
 ) -> None:
     """Score a run in both directions, beside the identity baseline."""
     result = stylecore.evaluate(
-        run, dataset=dataset, split=split, metrics=metrics, size=size, workspace=workspace, device=device
+        run, dataset=dataset, split=split, metrics=metrics, size=size, aspect=aspect, workspace=workspace, device=device
     )
     show_summary(result.summary)
     show(f"Before and after: {result.sheet}")

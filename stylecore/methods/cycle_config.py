@@ -1,14 +1,13 @@
 """Settings, recipes and presets of the CycleGAN family."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import Field
 
 from stylecore.errors import unknown
 from stylecore.nets.generators import SIZE_MULTIPLE
-from stylecore.training.method import MethodConfig, Preset
+from stylecore.training.method import MethodConfig, Preset, requested_size
 
 
 class CycleConfig(MethodConfig):
@@ -106,9 +105,7 @@ def cycle_defaults(preset: Preset, overrides: Mapping[str, Any]) -> dict[str, An
     recipe = str(overrides.get("recipe", PRESETS[preset]["recipe"]))
     if recipe not in RECIPES:
         raise unknown("recipe", recipe, RECIPES)
-    size = PRESETS[preset]["size"]
-    with suppress(TypeError, ValueError, OverflowError):  # Validation names a size that is not a number.
-        size = int(overrides.get("size", size))
+    size = requested_size(overrides, PRESETS[preset]["size"])
     # Brush strokes are local, so `small` learns them on crops of a quarter of the area.
     side = min(size, max(64, size // 2)) if preset == "small" else size
     crop = {"crop_size": side - side % SIZE_MULTIPLE, "load_size": round(size * 286 / 256)}

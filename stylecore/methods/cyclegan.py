@@ -10,13 +10,12 @@ from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
 from stylecore.devices import exact_inference, within_memory
-from stylecore.images import Picture
 from stylecore.methods.cycle_config import CycleConfig, cycle_defaults
 from stylecore.nets.backbones import ResNetFeatures, backbone
 from stylecore.nets.generators import GeneratorPair
 from stylecore.nets.published import PUBLISHED, PatchGan
 from stylecore.nets.quick import QUICK, FeatureDiscriminator
-from stylecore.samples import Batch
+from stylecore.samples import Batch, Sample
 from stylecore.tensors import to_pictures, to_tensor
 from stylecore.training.losses import LeastSquares, Objective
 from stylecore.training.method import Method, Preset, Progress, Translator
@@ -32,11 +31,12 @@ class CycleTranslator:
     generators: GeneratorPair
     domains: Sequence[str]
 
-    def __call__(self, pictures: Sequence[Picture], target: str) -> list[Picture]:
-        device = next(self.generators.parameters()).device
+    def __call__(self, samples: Sequence[Sample], target: str) -> list[Sample]:
+        device, pictures = next(self.generators.parameters()).device, [sample.picture for sample in samples]
         needed = sum(picture.size // 3 for picture in pictures) * self.generators.bytes_per_pixel
         with within_memory(needed, device), exact_inference(device):
-            return to_pictures(self.generators(to_tensor(pictures, device), self.domains.index(target)))
+            outputs = to_pictures(self.generators(to_tensor(pictures, device), self.domains.index(target)))
+        return [Sample(sample.key, output) for sample, output in zip(samples, outputs, strict=True)]
 
 
 class CycleGan(Method[CycleConfig]):
@@ -49,7 +49,8 @@ class CycleGan(Method[CycleConfig]):
         self.config, self.device = config, device
         self.objective: Objective = LeastSquares()
         self.generators = self.build_model(config).to(device)
-        self.discriminators = nn.ModuleList(self._discriminator() for _ in DIRECTIONS).to(device)
+        discriminator = self._quick_discriminator if config.recipe == "quick" else self._published_discriminator
+        self.discriminators = nn.ModuleList(discriminator() for _ in DIRECTIONS).to(device)
         self.model = copy.deepcopy(self.generators) if config.ema_decay else self.generators
         self.pools = [PicturePool(config.pool_size) for _ in DIRECTIONS]
         self.generator_optimiser, self.discriminator_optimiser = (
@@ -74,7 +75,7 @@ class CycleGan(Method[CycleConfig]):
         return cycle_defaults(preset, overrides)
 
     @classmethod
-    def build_model(cls, config: CycleConfig) -> GeneratorPair:
+    def build_model(cls, config: CycleConfig) -> nn.Module:
         architecture = QUICK if config.recipe == "quick" else PUBLISHED
         return GeneratorPair(architecture, config.width, config.blocks, shared=cls.shares_outer_parts)
 
@@ -83,21 +84,20 @@ class CycleGan(Method[CycleConfig]):
         assert isinstance(model, GeneratorPair)
         return CycleTranslator(model, domains)
 
-    def _discriminator(self) -> nn.Module:
-        if self.config.recipe == "published":
-            return PatchGan(self.config.discriminator_width)
+    def _published_discriminator(self) -> nn.Module:
+        return PatchGan(self.config.discriminator_width)
+
+    def _quick_discriminator(self) -> nn.Module:
         features = backbone(ResNetFeatures, self.device).forward
         return FeatureDiscriminator(self.config.discriminator_width, features, ResNetFeatures.widths)
 
     def step(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
         config = self.config
         rate = config.learning_rate * linear_decay(progress, config.decay_from)
-        pictures = [to_tensor([sample.picture for sample in samples], self.device) for samples in batch]
+        pictures = [self._inputs(samples) for samples in batch]
         reals, *further = zip(*(domain.split(config.batch_size) for domain in pictures), strict=True)
 
-        fakes = self._translate(reals)
-        losses = self._update_generators(reals, fakes, rate)
-        losses |= self._update_discriminators(reals, fakes, rate, progress)
+        losses = self._update(reals, rate, progress)
         for reals in further:
             with torch.no_grad():
                 fakes = self._translate(reals)
@@ -109,19 +109,41 @@ class CycleGan(Method[CycleConfig]):
     def _translate(self, reals: Sequence[Tensor]) -> dict[int, Tensor]:
         return {target: self.generators(reals[source], target) for source, target in DIRECTIONS}
 
+    def _inputs(self, samples: Sequence[Sample]) -> Tensor:
+        return to_tensor([sample.picture for sample in samples], self.device)
+
+    def _distance(self, one: Tensor, other: Tensor) -> Tensor:
+        return l1_loss(one, other)
+
+    def _own_losses(self, reals: Sequence[Tensor], fakes: Mapping[int, Tensor], target: int) -> dict[str, Tensor]:
+        """The generator terms that a member of the family adds, for one direction."""
+        return {}
+
+    def _update(self, reals: Sequence[Tensor], rate: float, progress: Progress) -> dict[str, Tensor]:
+        """Generators first, then discriminators, on the fakes of the same pass."""
+        fakes = self._translate(reals)
+        losses = self._update_generators(reals, fakes, fakes, rate)
+        return losses | self._update_discriminators(reals, fakes, rate, progress)
+
     def _update_generators(
-        self, reals: Sequence[Tensor], fakes: Mapping[int, Tensor], rate: float
+        self, reals: Sequence[Tensor], fakes: Mapping[int, Tensor], judged: Mapping[int, Tensor], rate: float
     ) -> dict[str, Tensor]:
-        config, losses = self.config, {}
+        """`fakes` and `judged`, which is what the discriminators see of them, are by target."""
+        config = self.config
+        losses: dict[str, Tensor] = {}
         with frozen(self.discriminators):
-            for source, target in DIRECTIONS:
-                adversarial = self.objective.generator(self.discriminators[target], fakes[target])
-                losses[f"adversarial/{target}"] = config.adversarial_weight * adversarial
-                restored = self.generators(fakes[target], source)
-                losses[f"cycle/{target}"] = config.cycle_weight * l1_loss(restored, reals[source])
+            for target, fake in fakes.items():
+                source = 1 - target
+                adversarial = self.objective.generator(self.discriminators[target], judged[target])
+                terms = {
+                    "adversarial": config.adversarial_weight * adversarial,
+                    "cycle": config.cycle_weight * self._distance(self.generators(fake, source), reals[source]),
+                    **self._own_losses(reals, fakes, target),
+                }
+                losses |= {f"{name}/{target}": loss for name, loss in terms.items()}
                 if config.identity_weight:
-                    kept = self.generators(reals[target], target)
-                    losses[f"identity/{target}"] = config.identity_weight * l1_loss(kept, reals[target])
+                    kept = self.generators(reals[source], source)
+                    losses[f"identity/{source}"] = config.identity_weight * self._distance(kept, reals[source])
             descend(self.generator_optimiser, losses.values(), rate)
         return losses
 

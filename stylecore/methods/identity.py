@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from stylecore.images import Picture
+from stylecore.samples import Sample
 
 IDENTITY = "identity"
 
 
-def identity(pictures: Sequence[Picture], target: str) -> list[Picture]:
-    return list(pictures)
+def identity(samples: Sequence[Sample], target: str) -> list[Sample]:
+    return list(samples)

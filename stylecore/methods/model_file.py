@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from stylecore.config import Config
 from stylecore.errors import StylecoreError, unknown
 from stylecore.methods import find_method
+from stylecore.samples import Needs
 from stylecore.storage import FORMAT_VERSION, atomic, check_format, fingerprint, sha256
 from stylecore.training.method import MethodConfig, Translator
 
@@ -88,6 +89,12 @@ class Model:
         identity = fingerprint(digest, card.run, card.experiment, card.step, card.spec.dataset_version)
         return cls(card, identity, network, method.translator(network, config, card.spec.domains))
 
+    @property
+    def needs(self) -> Needs:
+        return find_method(self.card.spec.method).needs
+
     def check_domain(self, domain: str) -> None:
+        if not self.card.spec.domains:
+            raise StylecoreError(f"{self.card.run} is a parser and translates nothing. Give it as --parser.")
         if domain not in self.card.spec.domains:
             raise unknown(f"domain of {self.card.run}", domain, self.card.spec.domains)

@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from stylecore.images import Picture
+from stylecore.errors import BadFileError
+from stylecore.images import LabelMap, Picture
 from stylecore.pretrained import Weights
 
 Floats = NDArray[np.float64]
@@ -57,14 +58,43 @@ class Features:
 
 
 @dataclass(frozen=True)
+class Target:
+    """The target domain's real pictures, at the outputs' size."""
+
+    partner: Callable[[str], Picture]
+    """The one that an input's key draws."""
+    shapes: Callable[[], LabelMap]
+    """All their masks, stacked."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    key: str
+    source_path: str
+    source: Picture
+    output: Picture
+    mask: LabelMap | None = None
+    new_mask: LabelMap | None = None
+    target: Target | None = None
+
+
+def input_and_output(pair: Pair) -> tuple[Picture, Picture]:
+    if pair.source.shape != pair.output.shape:
+        raise BadFileError("the output's size differs from the input's")
+    return pair.source, pair.output
+
+
+@dataclass(frozen=True)
 class PictureMetric:
-    """Compares each output with its input. `measure` raises BadFileError for a pair that it cannot score."""
+    """Measures the two `operands` of each pair. Either function raises BadFileError for a pair that it cannot score."""
 
     protocol: str
     higher_is_better: bool
     measure: Callable[[Picture, Picture, torch.device], float]
     bounds: tuple[float, float] = (0, math.inf)
     weights: Weights | None = None
+    operands: Callable[[Pair], tuple[Picture, Picture]] = input_and_output
+    needs_real: bool = False
 
 
 @dataclass(frozen=True)

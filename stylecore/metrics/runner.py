@@ -10,17 +10,9 @@ import torch
 
 from stylecore.devices import exact_inference
 from stylecore.errors import BadFileError
-from stylecore.images import Picture
-from stylecore.metrics.base import Estimate, Features, Metric, PictureMetric, SetMetric
+from stylecore.metrics.base import Estimate, Features, Metric, Pair, PictureMetric, SetMetric
 from stylecore.metrics.features import FeatureCollector
-
-
-@dataclass(frozen=True)
-class Pair:
-    key: str
-    source_path: str
-    source: Picture
-    output: Picture
+from stylecore.samples import Frame
 
 
 @dataclass(frozen=True)
@@ -45,10 +37,10 @@ class Score:
     pictures: Sequence[PictureScore] = ()
 
 
-def protocol(metric: Metric, size: int | None, real: RealSet | None) -> str:
+def protocol(metric: Metric, frame: Frame | None, real: RealSet | None) -> str:
     """All that must be equal for two figures to be comparable, apart from the inputs."""
-    parts = [metric.protocol, f"{size} px centre square" if size else "pictures as they are"]
-    if isinstance(metric, SetMetric) and metric.needs_real and real:
+    parts = [metric.protocol, str(frame) if frame else "pictures as they are"]
+    if metric.needs_real and real:
         parts.append(f"real set: {real.description}")
     return "; ".join(parts)
 
@@ -76,10 +68,8 @@ def score_pairs(
 
 def _measure(metric: PictureMetric, pair: Pair, device: torch.device) -> PictureScore:
     try:
-        if pair.source.shape != pair.output.shape:
-            raise BadFileError("the output's size differs from the input's")
         with exact_inference(device):
-            return PictureScore(pair.key, pair.source_path, metric.measure(pair.source, pair.output, device))
+            return PictureScore(pair.key, pair.source_path, metric.measure(*metric.operands(pair), device))
     except BadFileError as error:
         return PictureScore(pair.key, pair.source_path, None, str(error))
 

@@ -12,10 +12,15 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from stylecore import pretrained
 
 
-def _load(network: nn.Module, weights: pretrained.Weights, prefix: str = "") -> None:
-    """Gives a network on the meta device all of its tensors, and folds batch norms into convolutions."""
+def stored_state(network: nn.Module, weights: pretrained.Weights, prefix: str = "") -> dict[str, Tensor]:
+    """Every tensor that `network` has. One that the file lacks is an error, never a random value."""
     with safe_open(weights.path(), "pt") as file:
-        network.load_state_dict({key: file.get_tensor(prefix + key) for key in network.state_dict()}, assign=True)
+        return {key: file.get_tensor(prefix + key) for key in network.state_dict()}
+
+
+def _load(network: nn.Module, weights: pretrained.Weights, prefix: str = "") -> None:
+    """Fills and freezes a network on the meta device, and folds its batch norms into convolutions."""
+    network.load_state_dict(stored_state(network, weights, prefix), assign=True)
     network.eval().requires_grad_(False)
     for parent in list(network.modules()):
         for (name, layer), (next_name, next_layer) in pairwise(list(parent.named_children())):
@@ -24,7 +29,7 @@ def _load(network: nn.Module, weights: pretrained.Weights, prefix: str = "") -> 
                 setattr(parent, next_name, nn.Identity())
 
 
-def _imagenet_normalised(pictures: Tensor) -> Tensor:
+def imagenet_normalised(pictures: Tensor) -> Tensor:
     mean = pictures.new_tensor([0.485, 0.456, 0.406])[:, None, None]
     deviation = pictures.new_tensor([0.229, 0.224, 0.225])[:, None, None]
     return (pictures - (2 * mean - 1)) / (2 * deviation)
@@ -46,7 +51,7 @@ class ResNetFeatures(nn.Module):
         self.stages = nn.ModuleList([net.layer1, net.layer2, net.layer3])
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
-        maps = [self.stem(_imagenet_normalised(pictures))]
+        maps = [self.stem(imagenet_normalised(pictures))]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]
@@ -66,7 +71,7 @@ class VggFeatures(nn.Module):
         _load(self.layers, pretrained.VGG16, prefix="features.")
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
-        maps, features = [], _imagenet_normalised(pictures)
+        maps, features = [], imagenet_normalised(pictures)
         for position, layer in enumerate(self.layers):
             features = layer(features)
             if position in self.taps:

@@ -1,7 +1,5 @@
 """CycleGAN's networks as published (Zhu, Park, Isola and Efros, 2017)."""
 
-from itertools import pairwise
-
 from torch import Tensor, nn
 
 from stylecore.nets.generators import Architecture, Residual
@@ -29,33 +27,43 @@ def _block(width: int) -> nn.Module:
 
 
 class Encoder(nn.Module):
-    def __init__(self, width: int, blocks: nn.Module) -> None:
+    def __init__(self, width: int, blocks: nn.Module, channels: int) -> None:
         super().__init__()
         downs = [_normalised(_initialised(nn.Conv2d(w, 2 * w, 3, 2, 1)), 2 * w) for w in (width, 2 * width)]
-        self.layers = nn.Sequential(_normalised(_reflected(3, width, 7), width), *downs, blocks)
+        self.layers = nn.Sequential(_normalised(_reflected(channels, width, 7), width), *downs, blocks)
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         return [self.layers(pictures)]
 
 
-def _decoder(width: int, blocks: nn.Module) -> nn.Module:
+def _decoder(width: int, blocks: nn.Module, channels: int) -> nn.Module:
     ups = [_normalised(_initialised(nn.ConvTranspose2d(2 * w, w, 3, 2, 1, 1)), w) for w in (2 * width, width)]
-    return nn.Sequential(blocks, *ups, _reflected(width, 3, 7), nn.Tanh())
+    return nn.Sequential(blocks, *ups, _reflected(width, channels, 7), nn.Tanh())
 
 
 PUBLISHED = Architecture(Encoder, _block, _decoder, floats_per_pixel=5)
 
 
+def _patch_stage(width: int, stride: int) -> list[nn.Module]:
+    return [_initialised(nn.Conv2d(width, 2 * width, 4, stride, 1)), nn.InstanceNorm2d(2 * width), nn.LeakyReLU(0.2)]
+
+
+def patch_stages(width: int, channels: int) -> list[nn.Module]:
+    """The PatchGAN's three strided stages."""
+    first = [_initialised(nn.Conv2d(channels, width, 4, 2, 1)), nn.LeakyReLU(0.2)]
+    return [*first, *_patch_stage(width, 2), *_patch_stage(2 * width, 2)]
+
+
+def patch_scorer(width: int) -> list[nn.Module]:
+    return [*_patch_stage(width, 1), _initialised(nn.Conv2d(2 * width, 1, 4, 1, 1))]
+
+
 class PatchGan(nn.Module):
     """Scores overlapping 70-pixel patches. Like every discriminator, it returns one score map per head."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, channels: int = 3) -> None:
         super().__init__()
-        layers = [_initialised(nn.Conv2d(3, width, 4, 2, 1)), nn.LeakyReLU(0.2)]
-        for (inputs, outputs), stride in zip(pairwise(width << n for n in range(4)), (2, 2, 1), strict=True):
-            convolution = _initialised(nn.Conv2d(inputs, outputs, 4, stride, 1))
-            layers += [convolution, nn.InstanceNorm2d(outputs), nn.LeakyReLU(0.2)]
-        self.layers = nn.Sequential(*layers, _initialised(nn.Conv2d(8 * width, 1, 4, 1, 1)))
+        self.layers = nn.Sequential(*patch_stages(width, channels), *patch_scorer(4 * width))
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         return [self.layers(pictures)]

@@ -25,9 +25,9 @@ def _block(width: int) -> nn.Module:
 
 
 class Encoder(nn.Module):
-    def __init__(self, width: int, blocks: nn.Module) -> None:
+    def __init__(self, width: int, blocks: nn.Module, channels: int) -> None:
         super().__init__()
-        self.stem = _stage(3, width)
+        self.stem = _stage(channels, width)
         self.to_half = _stage(width, 2 * width, 2)
         self.to_quarter = nn.Sequential(_stage(2 * width, 4 * width, 2), blocks)
 
@@ -38,12 +38,12 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self, width: int, blocks: nn.Module) -> None:
+    def __init__(self, width: int, blocks: nn.Module, channels: int) -> None:
         super().__init__()
         self.blocks = blocks
         self.to_half = _stage(4 * width, 2 * width)
         self.to_full = _stage(2 * width, width)
-        self.head = _convolution(width, 3)
+        self.head = _convolution(width, channels)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
 
@@ -58,7 +58,7 @@ class Decoder(nn.Module):
 QUICK = Architecture(Encoder, _block, Decoder, floats_per_pixel=9)
 
 
-def _head(widths: Sequence[int], kernel: int, stride: int) -> nn.Module:
+def head(widths: Sequence[int], kernel: int, stride: int) -> nn.Module:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         layers += [spectral_norm(nn.Conv2d(inputs, outputs, kernel, stride, 1)), nn.LeakyReLU(0.2)]
@@ -68,12 +68,14 @@ def _head(widths: Sequence[int], kernel: int, stride: int) -> nn.Module:
 class FeatureDiscriminator(nn.Module):
     """A PatchGAN on pixels, and a small head on each feature map of a frozen network."""
 
-    def __init__(self, width: int, frozen: Callable[[Tensor], list[Tensor]], widths: Sequence[int]) -> None:
+    def __init__(
+        self, width: int, frozen: Callable[[Tensor], list[Tensor]], widths: Sequence[int], channels: int = 3
+    ) -> None:
         super().__init__()
         self.frozen = frozen  # A function, so that its weights stay out of optimisers and checkpoints.
-        self.heads = nn.ModuleList([_head((3, width, 2 * width, 4 * width), 4, 2)])
-        self.heads.extend(_head((inputs, 2 * width), 3, 1) for inputs in widths)
+        self.heads = nn.ModuleList([head((channels, width, 2 * width, 4 * width), 4, 2)])
+        self.heads.extend(head((inputs, 2 * width), 3, 1) for inputs in widths)
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
-        maps = [pictures, *self.frozen(pictures)]
-        return [head(features) for head, features in zip(self.heads, maps, strict=True)]
+        maps = [pictures, *self.frozen(pictures[:, :3])]
+        return [judge(features) for judge, features in zip(self.heads, maps, strict=True)]

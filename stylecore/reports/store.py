@@ -34,10 +34,12 @@ class Report:
     def __add__(self, other: "Report") -> "Report":
         return Report(pa.concat_tables([self.summary, other.summary]), pa.concat_tables([self.images, other.images]))
 
-    def positions(self) -> dict[tuple[str, ...], int]:
-        """Each summary row's position, by its source domain, target domain, metric and protocol."""
-        rows = self.summary.select(_MEASUREMENT).to_pylist()
-        return {tuple(row.values()): position for position, row in enumerate(rows)}
+    def positions(self) -> dict[tuple[str, ...], list[int]]:
+        """The summary rows, one for each variant, by source domain, target domain, metric and protocol."""
+        found: dict[tuple[str, ...], list[int]] = {}
+        for position, row in enumerate(self.summary.select(_MEASUREMENT).to_pylist()):
+            found.setdefault(tuple(row.values()), []).append(position)
+        return found
 
 
 def _paths(folder: Path, evaluation: str) -> list[Path]:

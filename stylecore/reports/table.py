@@ -27,11 +27,14 @@ def _cell(row: Mapping[Any, Any]) -> str:
 
 def summary_tables(summary: pd.DataFrame) -> Iterator[Table | Text]:
     """For each direction, a table with a line a run and a column a metric, then its notes."""
+    summary = summary.assign(run=summary["run"] + (" (" + summary["variant"].astype("string") + ")").fillna(""))
+    if summary["metric"].eq("iou").all():  # A parser has a line for each class instead.
+        summary = summary.assign(run=summary["target_domain"], target_domain=None, recipe=None)
     for (source, target), rows in summary.groupby(["source_domain", "target_domain"], sort=False, dropna=False):
         direction = "" if pd.isna(source) else f"{source} to {target}: "
         yield Text(printable(f"{direction}{rows['count'].max()} pictures, ± 95% interval"), style="bold")
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        table.add_column("run", overflow="fold")
+        table.add_column("class" if "iou" in set(rows["metric"]) else "run", overflow="fold")
         better = dict(zip(rows["metric"], rows["higher_is_better"], strict=True))
         for metric, higher in better.items():
             table.add_column(f"{metric} {'↑' if higher else '↓'}", justify="right", no_wrap=True)

@@ -3,23 +3,29 @@
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from stylecore.cloth import Fabric
 from stylecore.config import Config, names
 from stylecore.datasets import find_kind
 from stylecore.datasets.downloads import is_url
 from stylecore.datasets.reader import Dataset
 from stylecore.datasets.sources import check_source
 from stylecore.errors import StylecoreError, unknown
+from stylecore.files import find_pictures
 from stylecore.methods import METHODS, find_method
 from stylecore.methods.model_file import RunSpec
 from stylecore.metrics import DEFAULT_METRICS, find_metrics
+from stylecore.samples import Frame
 from stylecore.stages.evaluate import MAX_SIZE, MIN_SIZE
+from stylecore.stages.fuse import Wardrobe
 from stylecore.stages.runs import Run
-from stylecore.stages.train import check_domain_count, plan
+from stylecore.stages.train import check_domains, plan
 from stylecore.storage import fingerprint
 from stylecore.training.method import MethodConfig
 from stylecore.workspace import PathLike, Workspace, check_name, user_path
@@ -31,10 +37,29 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: names(v) if isinsta
 class DatasetSection(Config):
     kind: str
     source: str | None = None
-    domains: Names
+    domains: Names | tuple[Names, ...]
+    """The domains of one task, or a list of such lists."""
     name: str | None = None
     """Default: the experiment's."""
     max_size: int | None = Field(None, ge=1)
+    add: str | None = None
+    parser: str | None = None
+
+    @property
+    def tasks(self) -> list[tuple[str, ...]]:
+        listed = [task for task in self.domains if not isinstance(task, str)]
+        return listed or [tuple(map(str, self.domains))]
+
+
+class FuseSection(Fabric):
+    photos: str
+    patterns: dict[str, str]
+    mask: str | None = None
+    parser: str | None = None
+
+    @property
+    def fabric(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Fabric.model_fields))
 
 
 class MethodSection(Config):
@@ -65,6 +90,7 @@ class MethodSection(Config):
 class PlannedRun:
     name: str
     method: MethodSection
+    domains: tuple[str, ...]
     seed: int
 
 
@@ -76,10 +102,13 @@ class Experiment(Config):
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**63, strict=True)], ...] = Field((0,), min_length=1)
     size: int | None = Field(None, ge=MIN_SIZE, le=MAX_SIZE)
     """The size at which every method is scored. Default: the smallest model's."""
+    aspect: float | None = Field(None, ge=0.25, le=4)
+    """Default: the tallest model's."""
+    fuse: FuseSection | None = None
 
     @classmethod
     def load(cls, file: PathLike) -> Self:
-        """Reads and checks an experiment file. Its source is taken relative to the file."""
+        """Reads and checks an experiment file. Its paths are taken relative to the file."""
         path = user_path(file)
         if not path.is_file():
             raise StylecoreError(f"The experiment file {path} does not exist.")
@@ -87,10 +116,7 @@ class Experiment(Config):
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise StylecoreError(f"It is larger than the limit of {MAX_FILE_BYTES >> 10} KiB.")
             experiment = cls.checked(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-            if (source := experiment.dataset.source) and not is_url(source):
-                source = str(path.absolute().parent / user_path(source))
-                dataset = experiment.dataset.model_copy(update={"source": source})
-                experiment = experiment.model_copy(update={"dataset": dataset})
+            experiment = experiment._relative_to(path.absolute().parent)
             experiment.check()
         except UnicodeDecodeError:
             raise StylecoreError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
@@ -100,6 +126,19 @@ class Experiment(Config):
             raise StylecoreError(f"{path}: {error}") from None
         return experiment
 
+    def _relative_to(self, folder: Path) -> Self:
+        def placed(path: str | None) -> str | None:
+            return str(folder / user_path(path)) if path and not is_url(path) else path
+
+        def moved(section: Config, *keys: str) -> Config:
+            return section.model_copy(update={key: placed(getattr(section, key)) for key in keys})
+
+        sections = {"dataset": moved(self.dataset, "source", "add")}
+        if self.fuse:
+            patterns = {region: placed(path) for region, path in self.fuse.patterns.items()}
+            sections["fuse"] = moved(self.fuse, "photos", "mask").model_copy(update={"patterns": patterns})
+        return self.model_copy(update=sections)
+
     def check(self) -> None:
         """Finds every mistake that can be found before any work starts."""
         check_name("dataset", self.dataset_name)
@@ -107,7 +146,11 @@ class Experiment(Config):
         find_metrics(self.metrics)
         for method in self.methods:
             method.configured()
-            check_domain_count(method.name, self.dataset.domains)
+            for domains in self.dataset.tasks:
+                check_domains(method.name, domains)
+        if self.fuse:
+            Wardrobe(self.fuse.patterns, self.fuse.fabric)
+            find_pictures(user_path(self.fuse.photos))
         for name, count in Counter(run.name for run in self._runs()).items():
             check_name("run", name)
             if count > 1:
@@ -120,23 +163,24 @@ class Experiment(Config):
         return self.dataset.name or self.name
 
     @property
-    def scoring_size(self) -> int:
-        return self.size or min(method.configured().size for method in self.methods)
+    def frame(self) -> Frame:
+        configs = [method.configured() for method in self.methods]
+        return Frame(self.size or min(c.size for c in configs), self.aspect or max(c.aspect for c in configs))
 
     def _runs(self) -> Iterator[PlannedRun]:
-        for method in self.methods:
-            for seed in self.seeds:
-                yield PlannedRun(f"{self.name}-{method.label or method.name}-s{seed}", method, seed)
+        tasks = self.dataset.tasks
+        for domains, method, seed in product(tasks, self.methods, self.seeds):
+            parts = [self.name, *(domains if len(tasks) > 1 else ()), method.label or method.name, f"s{seed}"]
+            yield PlannedRun("-".join(parts), method, domains, seed)
 
     def runs(self, dataset: Dataset, workspace: Workspace) -> list[PlannedRun]:
         """A run whose name is taken by one with other settings or data gets a suffix, so both are kept."""
-        for domain in self.dataset.domains:
-            dataset.required_rows(domain, "test")
         planned = []
         for run in self._runs():
-            method = run.method
-            spec = plan(method.name, dataset, self.dataset.domains, method.preset, run.seed, method.settings)
-            planned.append(PlannedRun(_free_name(run.name, spec, workspace), method, run.seed))
+            spec = plan(run.method.name, dataset, run.domains, run.method.preset, run.seed, run.method.settings)
+            for domain in run.domains:
+                dataset.required_rows(domain, "test")
+            planned.append(replace(run, name=_free_name(run.name, spec, workspace)))
         return planned
 
 

@@ -3,9 +3,9 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,15 +13,18 @@ import pyarrow as pa
 
 from stylecore.console import say, track
 from stylecore.datasets import find_kind
+from stylecore.datasets.folder import FOLDER
+from stylecore.datasets.labelling import in_ccp_numbering
 from stylecore.datasets.layout import Entry, Listing
 from stylecore.datasets.manifest import CURRENT, INDEX, MANIFEST, REJECTED, Manifest, StoredFile
 from stylecore.datasets.reader import Dataset
 from stylecore.datasets.records import Record, inspect, merge_identical
 from stylecore.datasets.shards import write_shards
-from stylecore.datasets.sources import open_source
+from stylecore.datasets.sources import Source, open_source
 from stylecore.datasets.splits import Earlier, assign_splits
 from stylecore.errors import BadFileError, StylecoreError
 from stylecore.files import Failure, SourceFile, report_failures
+from stylecore.garments import CCP_LABELS
 from stylecore.images import read_bytes
 from stylecore.parallel import ordered_map
 from stylecore.samples import SPLITS, Split
@@ -47,28 +50,44 @@ def ingest(
     *,
     name: str | None = None,
     max_size: int | None = None,
+    add: PathLike | None = None,
+    parser: PathLike | None = None,
     workspace: PathLike | None = None,
+    device: str | None = None,
 ) -> Dataset:
     """Ingests a folder, archive or URL, or else the official download, as the dataset `name`.
 
     An unchanged source is not decoded again. A changed one gives a new version, and the old ones stay.
+    `add` joins a folder of garments and their masks to CCP. `parser` labels the pictures that have no mask.
     """
     space, layout, name = Workspace.at(workspace), find_kind(kind), name or kind
     root = space.dataset(name)
     if max_size is not None and max_size < 1:
         raise StylecoreError(f"The maximum size must be at least 1 pixel, not {max_size}.")
+    labeller = None
+    if parser is not None:
+        from stylecore.devices import pick_device  # Ingest needs no torch otherwise, and it is slow to import.
+        from stylecore.stages.photos import load_parser
+
+        labeller = load_parser(parser, space, pick_device(device))
     if layout.terms:
         say(layout.terms)
     with locked(space.lock(f"dataset-{name}"), f"the dataset {name}"), _scratch(space, name) as scratch:
         opened = open_source(layout, None if source is None else os.fspath(source), space, scratch)
         listing = layout.scan(opened.files)
+        if labeller and not listing.label_names:
+            listing = Listing([in_ccp_numbering(item) for item in listing.items], CCP_LABELS)
+        if add is not None:
+            listing = _with_added(listing, open_source(FOLDER, os.fspath(add), space, scratch))
         entries = [item for item in listing.items if isinstance(item, Entry)]
         failures = opened.failures + [item for item in listing.items if isinstance(item, Failure)]
-        inputs = _fingerprint(kind, max_size, listing, entries, failures)
+        inputs = _fingerprint([kind, max_size, listing.label_names, labeller and labeller.origin], entries, failures)
 
         dataset = _unchanged(space, name, inputs)
         if dataset is None:
-            records, failures = _examine(entries, failures, max_size, scratch)
+            records, failures = _examine(
+                entries, failures, partial(inspect, max_size=max_size, scratch=scratch, parser=labeller)
+            )
             if not records:
                 report_failures("Rejected", failures)
                 raise StylecoreError(f"{opened.description} has no usable pictures for the kind {kind!r}.")
@@ -103,6 +122,21 @@ def ingest(
     return dataset
 
 
+def _with_added(listing: Listing, source: Source) -> Listing:
+    if tuple(listing.label_names) != CCP_LABELS:
+        raise StylecoreError("--add joins garments to the kind `ccp`. Other pictures can share one folder.")
+    added = [in_ccp_numbering(item) for item in FOLDER.scan(source.files).items] + source.failures
+    if not added:
+        raise StylecoreError(f"There are no pictures to add in {source.description}.")
+    named = [
+        replace(item, source_path=f"added/{item.source_path}")
+        if isinstance(item, Failure)
+        else replace(item, file=replace(item.file, path="added" / item.file.path), needs_mask=True)
+        for item in added
+    ]
+    return Listing([*listing.items, *named], CCP_LABELS)
+
+
 @contextmanager
 def _scratch(workspace: Workspace, name: str) -> Iterator[Path]:
     """On the workspace's disk, since /tmp is often memory. The next ingest clears a killed one's."""
@@ -115,9 +149,7 @@ def _scratch(workspace: Workspace, name: str) -> Iterator[Path]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _fingerprint(
-    kind: str, max_size: int | None, listing: Listing, entries: Sequence[Entry], failures: Sequence[Failure]
-) -> str:
+def _fingerprint(settings: Sequence[object], entries: Sequence[Entry], failures: Sequence[Failure]) -> str:
     """From the files' bytes, never their times."""
 
     def content(file: SourceFile) -> str:
@@ -132,7 +164,7 @@ def _fingerprint(
 
     files = list(track(ordered_map(describe, entries, ahead=16), "Checking for changes", len(entries)))
     rejected = sorted((failure.source_path, failure.reason) for failure in failures)
-    return fingerprint(REVISION, kind, max_size, listing.label_names, files, rejected)
+    return fingerprint(REVISION, settings, files, rejected)
 
 
 def _unchanged(workspace: Workspace, name: str, inputs: str) -> Dataset | None:
@@ -147,9 +179,9 @@ def _unchanged(workspace: Workspace, name: str, inputs: str) -> Dataset | None:
 
 
 def _examine(
-    entries: Sequence[Entry], failures: Sequence[Failure], max_size: int | None, scratch: Path
+    entries: Sequence[Entry], failures: Sequence[Failure], examine: Callable[[Entry], Record | Failure]
 ) -> tuple[list[Record], list[Failure]]:
-    results = ordered_map(partial(inspect, max_size=max_size, scratch=scratch), entries, ahead=16)
+    results = ordered_map(examine, entries, ahead=16)
     examined = [*failures, *track(results, "Reading pictures", len(entries))]
     records, conflicts = merge_identical(item for item in examined if isinstance(item, Record))
     rejected = [item for item in examined if isinstance(item, Failure)] + conflicts

@@ -23,7 +23,8 @@ class Run(Config):
     steps: int
     model_step: int = 0
     """The step whose weights are in `model.safetensors`."""
-    validation_kid: float | None = None
+    validation_score: float | None = None
+    """Of that step: mean KID over the directions, or for a parser, 1 - mean IoU."""
     seconds: float = 0
     device: str
     created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))

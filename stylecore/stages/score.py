@@ -15,10 +15,11 @@ from stylecore.files import Failure, SourceFile, distinct_stems, find_pictures, 
 from stylecore.images import Picture, read_picture
 from stylecore.methods.identity import IDENTITY
 from stylecore.metrics import fetch_weights, find_metrics
-from stylecore.metrics.base import Features
+from stylecore.metrics.base import Features, Pair
 from stylecore.metrics.features import extract
-from stylecore.metrics.runner import Pair, RealSet, protocol, score_pairs
+from stylecore.metrics.runner import RealSet, protocol, score_pairs
 from stylecore.parallel import ordered_map
+from stylecore.stages.outputs import MASK, is_ours
 from stylecore.stages.scoring import to_report
 from stylecore.storage import read_table, write_table
 from stylecore.workspace import PathLike, user_path
@@ -90,7 +91,7 @@ def score(
 
 
 def _by_stem(place: Path, other: Path) -> dict[str, SourceFile]:
-    files = find_pictures(place, skip=[other])
+    files = [f for f in find_pictures(place, skip=[other]) if not (f.name.endswith(MASK) and is_ours(f.location))]
     return dict(zip(distinct_stems(file.path for file in files), files, strict=True))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from stylecore.metrics import METRICS
+from stylecore.metrics import METRICS, iou
 from stylecore.metrics.runner import Score
 from stylecore.reports.schema import IMAGES, SUMMARY
 from stylecore.reports.store import Report
@@ -18,7 +18,7 @@ def to_report(scores: Mapping[str, Score], protocols: Mapping[str, str], context
     summary, images, now = [], [], datetime.now(UTC)
     for name, score in scores.items():
         shared = {**context, "metric": name, "protocol": protocols[name]}
-        better = METRICS[name].higher_is_better
+        better = name == iou.NAME or METRICS[name].higher_is_better
         summary.append(shared | asdict(score.estimate) | {"higher_is_better": better, "created_at": now})
         images.append(pa.Table.from_pylist([shared | vars(picture) for picture in score.pictures], IMAGES))
     return Report(pa.Table.from_pylist(summary, SUMMARY), pa.concat_tables(images))

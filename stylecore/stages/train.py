@@ -7,16 +7,17 @@ import torch
 
 from stylecore.config import names
 from stylecore.console import duration, say
-from stylecore.datasets.batches import Batches
+from stylecore.datasets.batches import Batches, training_rows
 from stylecore.datasets.reader import Dataset
 from stylecore.devices import pick_device
 from stylecore.errors import StylecoreError
+from stylecore.garments import label_values, require_outer
 from stylecore.methods import find_method
 from stylecore.methods.identity import IDENTITY
 from stylecore.methods.model_file import ModelCard, RunSpec, save_model
-from stylecore.pretrained import INCEPTION
+from stylecore.samples import Frame
 from stylecore.stages.runs import Run, load_model
-from stylecore.stages.validation import Validator, preview
+from stylecore.stages.validation import watch
 from stylecore.storage import locked, remove_partial_files
 from stylecore.training import trainer
 from stylecore.training.history import History
@@ -28,7 +29,7 @@ def train(
     method: str,
     *,
     dataset: str,
-    domains: str | Sequence[str],
+    domains: str | Sequence[str] = (),
     name: str,
     preset: str = "small",
     steps: int | None = None,
@@ -54,7 +55,7 @@ def train(
                 say(f"The run {name} is already finished.")
                 return run
         else:
-            largest = max(len(data.rows(domain, ["train"])) for domain in spec.domains)
+            largest = max(map(len, training_rows(data, spec.domains)))
             total = spec.settings().total_steps(largest)
             run = Run(name=name, experiment=experiment, steps=total, device=str(chosen_device), spec=spec)
             if start_from:
@@ -70,7 +71,7 @@ def train(
                 Run.read(folder).saved(folder, status="failed", error=str(error))
             raise
         run = Run.read(folder)
-    choice = "" if run.validation_kid is None else f" (validation KID {run.validation_kid:.4f})"
+    choice = "" if run.validation_score is None else ", the best on val"
     say(f"Trained {name} in {duration(run.seconds)}. {folder.model} holds step {run.model_step}{choice}.")
     return run
 
@@ -87,9 +88,16 @@ def plan(
     """Checks a request against the method and the dataset, and spells out every setting."""
     kind, chosen = find_method(method), names(domains)
     config = kind.configure(preset, overrides)
-    check_domain_count(method, chosen)
-    for domain in chosen:
-        dataset.required_rows(domain, "train")
+    check_domains(method, chosen)
+    training_rows(dataset, chosen)
+    for domain in chosen if kind.needs == "garments" else ():
+        if dataset.manifest.label_names:
+            label_values(domain, dataset.manifest.label_names)
+        if bare := [row.source_path for row in dataset.rows(domain) if row.mask_origin is None]:
+            raise StylecoreError(
+                f"{method} needs masks, but {len(bare)} pictures of {domain} have none, such as {bare[0]}. "
+                "Add them, or ingest with --parser."
+            )
     return RunSpec.checked(
         {
             "method": method,
@@ -105,10 +113,15 @@ def plan(
     )
 
 
-def check_domain_count(method: str, domains: Sequence[str]) -> None:
-    needed = find_method(method).domain_count
+def check_domains(method: str, domains: Sequence[str]) -> None:
+    kind = find_method(method)
+    needed = kind.domain_count
+    for domain in domains:
+        require_outer(domain, garment=kind.needs == "garments")
     if not len(domains) == len(set(domains)) == needed:
-        raise StylecoreError(f"{method} needs {needed} different domains, but was given: {', '.join(domains)}.")
+        raise StylecoreError(
+            f"{method} needs {needed} different domains, but was given: {', '.join(domains) or 'none'}."
+        )
 
 
 def _require_same(run: Run, spec: RunSpec) -> None:
@@ -147,15 +160,14 @@ def _job(run: Run, dataset: Dataset, workspace: Workspace, device: torch.device)
             status="finished" if history.step == run.steps else "unfinished",
             step=history.step,
             model_step=history.best_step,
-            validation_kid=history.best_score,
+            validation_score=history.best_score,
             seconds=history.seconds,
         )
 
-    validator = Validator(dataset, spec.domains, config, workspace, device)
-    if config.validate_every and validator.has_enough_pictures:
-        INCEPTION.path()  # A missing download should not wait for the first validation.
-    elif config.validate_every:
-        say("A domain has fewer than two val pictures, so the last checkpoint will be the model.")
+    looking = watch(dataset, spec.domains, config, workspace, device)
+    validate = looking.validate
+    if config.validate_every and not validate:
+        say("There are too few val pictures to validate on, so the last checkpoint will be the model.")
     return trainer.Job(
         folder=folder,
         config=config,
@@ -165,13 +177,14 @@ def _job(run: Run, dataset: Dataset, workspace: Workspace, device: torch.device)
         batches=Batches(
             dataset,
             spec.domains,
+            kind.needs,
             count=config.pictures_per_step,
-            load_size=config.load_size,
-            crop_size=config.crop_size,
+            load=Frame(config.load_size, config.aspect),
+            crop=Frame(config.crop_size, config.aspect),
             seed=spec.seed,
         ),
-        preview=lambda method: preview(translator(method), dataset, spec.domains, config.size),
-        validate=(lambda method: validator(translator(method))) if validator.has_enough_pictures else None,
+        preview=lambda method: looking.preview(translator(method)),
+        validate=(lambda method: validate(translator(method))) if validate else None,
         publish=publish,
     )
 

@@ -1,6 +1,7 @@
 """Looking at a model during training: preview grids, and KID on `val`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
 
@@ -13,8 +14,11 @@ from stylecore.images import Picture
 from stylecore.metrics.features import extract
 from stylecore.metrics.kid import KID
 from stylecore.metrics.runner import estimate_set
+from stylecore.pretrained import INCEPTION
+from stylecore.samples import Frame, Sample
 from stylecore.sheets import SHEET_COLUMNS, contact_sheet
-from stylecore.stages.pictures import at_size, real_set
+from stylecore.stages.parsing import parser_sheet, validate_parser
+from stylecore.stages.pictures import framed, real_set
 from stylecore.training.history import Validation
 from stylecore.training.method import MethodConfig, Translator
 from stylecore.workspace import Workspace
@@ -22,13 +26,39 @@ from stylecore.workspace import Workspace
 REAL_PER_INPUT = 4
 
 
-def preview(translator: Translator, dataset: Dataset, domains: Sequence[str], size: int) -> Picture:
+@dataclass(frozen=True)
+class Watch:
+    preview: Callable[[Translator], Picture]
+    validate: Callable[[Translator], Validation] | None
+
+
+def watch(
+    dataset: Dataset, domains: Sequence[str], config: MethodConfig, workspace: Workspace, device: torch.device
+) -> Watch:
+    """How to look at a model that translates between `domains`, or with none, at a parser."""
+    if not domains:
+        rows = dataset.labelled_rows("val")[: config.validation_pictures]
+        return Watch(
+            lambda parser: parser_sheet(parser, dataset, rows or dataset.labelled_rows("train"), config.frame),
+            (lambda parser: validate_parser(parser, dataset, rows)) if rows else None,
+        )
+    validator = Validator(dataset, domains, config, workspace, device)
+    if config.validate_every and validator.has_enough_pictures:
+        INCEPTION.path()  # A missing download should not wait for the first validation.
+    return Watch(
+        lambda translator: preview(translator, dataset, domains, config.frame),
+        validator if validator.has_enough_pictures else None,
+    )
+
+
+def preview(translator: Translator, dataset: Dataset, domains: Sequence[str], frame: Frame) -> Picture:
     """The same few pictures each time, from `val` where there are any, above their translations."""
     rows = []
     for source, target in permutations(domains, 2):
         chosen = (dataset.rows(source, ["val"]) or dataset.rows(source, ["train"]))[:SHEET_COLUMNS]
-        inputs = [at_size(dataset, row, size) for row in chosen]
-        rows += [(source, inputs), (f"{source} to {target}", translator(inputs, target))]
+        inputs = [framed(dataset, row, source, frame) for row in chosen]
+        for label, samples in ((source, inputs), (f"{source} to {target}", translator(inputs, target))):
+            rows.append((label, [sample.picture for sample in samples]))
     return contact_sheet(rows)
 
 
@@ -44,7 +74,7 @@ class Validator:
     def __init__(
         self, dataset: Dataset, domains: Sequence[str], config: MethodConfig, workspace: Workspace, device: torch.device
     ) -> None:
-        self.dataset, self.size, self.device = dataset, config.size, device
+        self.dataset, self.frame, self.device = dataset, config.frame, device
         # Rows are in the order of their content hashes, so the first ones are a fair sample.
         limit = config.validation_pictures
         self.inputs = {domain: dataset.rows(domain, ["val"])[:limit] for domain in domains}
@@ -53,7 +83,7 @@ class Validator:
                 dataset,
                 dataset.rows(domain, ["train", "val"])[: REAL_PER_INPUT * limit],
                 f"{domain}, train and val",
-                config.size,
+                config.frame,
                 workspace,
                 device,
             )
@@ -72,12 +102,12 @@ class Validator:
     def _direction(self, translator: Translator, source: str, target: str) -> dict[str, Any]:
         correlations = []
 
-        def translated(picture: Picture) -> Picture:
-            (output,) = translator([picture], target)
-            correlations.append(luminance_correlation(picture, output))
-            return output
+        def translated(sample: Sample) -> Picture:
+            (output,) = translator([sample], target)
+            correlations.append(luminance_correlation(sample.picture, output.picture))
+            return output.picture
 
-        outputs = ((row.key, translated(at_size(self.dataset, row, self.size))) for row in self.inputs[source])
+        outputs = ((row.key, translated(framed(self.dataset, row, source, self.frame))) for row in self.inputs[source])
         kid = estimate_set(KID, extract(outputs, self.device), self.real[target])
         correlation = float(np.mean(correlations))
         if correlation < 0:

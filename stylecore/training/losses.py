@@ -37,7 +37,8 @@ class LeastSquares:
     def discriminator(
         self, discriminator: Discriminator, real: Tensor, fake: Tensor, random: np.random.Generator
     ) -> dict[str, Tensor]:
-        on_real, on_fake = zip(*(s.chunk(2) for s in discriminator(torch.cat([real, fake]))), strict=True)
+        scores = discriminator(torch.cat([real, fake]))
+        on_real, on_fake = zip(*(score.split([len(real), len(fake)]) for score in scores), strict=True)
         return {"discriminator": (_squared_error(on_real, 1) + _squared_error(on_fake, 0)) / 2}
 
 

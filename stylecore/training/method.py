@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar, get_args
 
@@ -13,8 +14,7 @@ from torch import Tensor, nn
 
 from stylecore.config import Config
 from stylecore.errors import StylecoreError, unknown
-from stylecore.images import Picture
-from stylecore.samples import Batch
+from stylecore.samples import Batch, Frame, Needs, Sample
 
 Preset = Literal["tiny", "small", "paper"]
 
@@ -24,9 +24,11 @@ class MethodConfig(Config):
 
     recipe: str
     size: int = Field(ge=16, le=4096)
-    """Side of the square pictures that the model is validated and evaluated on."""
+    """Width of the pictures that the model is validated and evaluated on."""
+    aspect: float = Field(1, ge=0.25, le=4)
+    """Their height over their width, and that of the two sizes below."""
     load_size: int = Field(ge=16, le=8192)
-    """Training pictures are scaled to this shorter side, then cropped."""
+    """Training pictures are scaled to cover this size, then cropped."""
     crop_size: int = Field(ge=16, le=4096)
     batch_size: int = Field(ge=1, le=4096)
     steps: int | None = Field(None, ge=1)
@@ -48,12 +50,23 @@ class MethodConfig(Config):
         return self
 
     @property
+    def frame(self) -> Frame:
+        return Frame(self.size, self.aspect)
+
+    @property
     def pictures_per_step(self) -> int:
         """How many pictures of each domain one step takes."""
         return self.batch_size
 
     def total_steps(self, largest_domain: int) -> int:
         return self.steps or math.ceil((self.epochs or 0) * largest_domain / self.batch_size)
+
+
+def requested_size(overrides: Mapping[str, Any], default: int) -> int:
+    """The size from which a preset derives its others."""
+    with suppress(TypeError, ValueError, OverflowError):  # Validation names a size that is not a number.
+        return int(overrides.get("size", default))
+    return default
 
 
 @dataclass(frozen=True)
@@ -76,8 +89,11 @@ class Stateful(Protocol):
 class Translator(Protocol):
     """All that inference sees of a method."""
 
-    def __call__(self, pictures: Sequence[Picture], target: str) -> list[Picture]:
-        """Translates pictures of one size to the domain `target`, each independently of the others."""
+    def __call__(self, samples: Sequence[Sample], target: str) -> list[Sample]:
+        """Translates samples of one size to the domain `target`, each independently of the others.
+
+        A result has its input's size, and has labels only if the method makes them.
+        """
 
 
 C = TypeVar("C", bound=MethodConfig)
@@ -89,6 +105,7 @@ class Method(ABC, Generic[C]):
     config_type: type[C]
     summary: ClassVar[str]
     domain_count: ClassVar[int]
+    needs: ClassVar[Needs] = "pictures"
     revision: ClassVar[int] = 1
     """Raised when a fix changes what training gives, so that experiments train again."""
 

@@ -16,9 +16,9 @@ def linear_decay(progress: Progress, start: float) -> float:
 
 
 def descend(optimiser: torch.optim.Optimizer, losses: Iterable[Tensor], rate: float) -> None:
-    """One update on the sum of `losses`."""
+    """One update on the sum of `losses`. A parameter group may take a `share` of the rate."""
     for group in optimiser.param_groups:
-        group["lr"] = rate
+        group["lr"] = rate * group.get("share", 1)
     optimiser.zero_grad()
     torch.stack(list(losses)).sum().backward()
     optimiser.step()
