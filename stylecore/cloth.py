@@ -85,7 +85,8 @@ def _relief(photo: Picture, inside: Region, height: int) -> Floats:
     core = ndimage.minimum_filter(weight, 3) + 1e-3 * weight + 1e-9  # The outline's pixels are part background.
 
     def blurred(values: Floats, sigma: float) -> Floats:
-        return ndimage.gaussian_filter(values * core, sigma * unit) / ndimage.gaussian_filter(core, sigma * unit)
+        sums, weights = (ndimage.gaussian_filter(maps, sigma * unit) for maps in (values * core, core))
+        return np.asarray(sums / weights, np.float32)
 
     # Light changes slowly, so a wide blur holds the differences between garments, which are taken out.
     relief = blurred(ndimage.median_filter(brightness, 3), 1.2) - blurred(brightness, 25)
