@@ -10,7 +10,7 @@ from stylecore.metrics.base import PictureMetric
 WINDOW = 11
 _GAUSSIAN = torch.softmax(-((torch.arange(WINDOW).double() - WINDOW // 2) ** 2) / (2 * 1.5**2), 0).float()
 _C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
-_STRIP_PIXELS = 1 << 17
+_STRIP_PIXELS = 1 << 16
 
 
 def ssim(source: Picture, output: Picture, device: torch.device) -> float:
@@ -26,19 +26,21 @@ def ssim(source: Picture, output: Picture, device: torch.device) -> float:
 
 def _summed(source: Picture, output: Picture, device: torch.device) -> float:
     """Equation 13, in terms of x + y and x - y: four blurs instead of five, and exactly 1 for equal pictures."""
-    x, y = (torch.tensor(picture.copy(), device=device).float() for picture in (source, output))
+    x, y = (
+        torch.from_numpy(picture.copy()).to(device).permute(2, 0, 1).contiguous().float()
+        for picture in (source, output)
+    )
     # Centring keeps the squares small enough for float32.
     plus, minus = x + y - 256, x - y
-    maps = torch.stack([plus, minus, plus * plus, minus * minus]).flatten(2)
-    # With a row's pixels and colours interleaved, neighbours within a row are three apart.
-    window = _GAUSSIAN.to(device).expand(4, 1, WINDOW)
-    maps = conv2d(maps[None], window[..., None], groups=4)
-    mean_plus, mean_minus, square_plus, square_minus = conv2d(maps, window[:, :, None], groups=4, dilation=(1, 3))[0]
+    maps = torch.cat([plus, minus, plus * plus, minus * minus])[None].contiguous(memory_format=torch.channels_last)
+    window = _GAUSSIAN.to(device).expand(12, 1, WINDOW)
+    maps = conv2d(conv2d(maps, window[..., None], groups=12), window[:, :, None], groups=12)
+    mean_plus, mean_minus, square_plus, square_minus = maps.contiguous()[0].chunk(4)
     light_plus, light_minus = (mean_plus + 256).square_().add_(2 * _C1), mean_minus.square()
     spread_plus, spread_minus = square_plus - mean_plus.square() + 2 * _C2, square_minus - light_minus
     similarity = (light_plus - light_minus) * (spread_plus - spread_minus)
     similarity /= (light_plus + light_minus) * (spread_plus + spread_minus)
-    return similarity.sum(1).double().sum().item()
+    return similarity.sum(2).double().sum().item()
 
 
 SSIM = PictureMetric("against the input; Gaussian window, sigma 1.5, range 255", True, ssim, bounds=(-1, 1))

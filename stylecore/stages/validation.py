@@ -24,6 +24,8 @@ from stylecore.training.method import MethodConfig, Translator
 from stylecore.workspace import Workspace
 
 REAL_PER_INPUT = 4
+SWAPPED_BELOW = -0.1
+"""A sketch and its photo correlate around zero, with nothing swapped."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Validator:
         outputs = ((row.key, translated(framed(self.dataset, row, source, self.frame))) for row in self.inputs[source])
         kid = estimate_set(KID, extract(outputs, self.device), self.real[target])
         correlation = float(np.mean(correlations))
-        if correlation < 0:
+        if correlation < SWAPPED_BELOW:
             say(
                 f"Warning: {source} to {target} swaps light and dark (luminance correlation {correlation:.2f}). "
                 "If it stays so, start again with another seed or a higher identity_weight."
