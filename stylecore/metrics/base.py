@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -26,6 +26,7 @@ class Estimate:
     ci_low: float | None = None
     ci_high: float | None = None
     note: str = ""
+    influences: Sequence[Floats] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def around(cls, value: float, influences: Sequence[Floats], bounds: tuple[float, float]) -> Self:
@@ -39,7 +40,7 @@ class Estimate:
         error = math.sqrt(sum(influence.var(ddof=1) / len(influence) for influence in influences))
         margin = float(stdtrit(smallest - 1, 0.975)) * error
         low, high = np.clip([value - margin, value + margin], *bounds)
-        return cls(count, value, min(value, float(low)), max(value, float(high)))
+        return cls(count, value, min(value, float(low)), max(value, float(high)), influences=influences)
 
     def noting(self, note: str) -> Self:
         return replace(self, note="; ".join(filter(None, (self.note, note))))
@@ -52,9 +53,15 @@ class Features:
     pooled: torch.Tensor
     distinct: int
     """How many of the pictures differ from each other."""
+    per_key: int = 1
+    """How many pictures in a row are outputs of one input."""
 
     def __len__(self) -> int:
         return len(self.pooled)
+
+    def by_key(self, influences: Floats) -> Floats:
+        """Outputs of one input are not independent, so an interval counts them as one."""
+        return influences.reshape(-1, self.per_key).mean(1)
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,13 @@ WIDTH = 2048
 
 
 class FeatureCollector:
-    """Takes pictures of any size one by one, and keeps only their features."""
+    """Takes pictures of any size one by one, and keeps only their features. Every key must get equally many."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.batch_size = 64 if device.type == "cuda" else 2  # Two fit a processor's cache.
         self.waiting: list[torch.Tensor] = []
-        self.pooled: dict[str, torch.Tensor] = {}
+        self.pooled: dict[str, list[torch.Tensor]] = {}
         self.keys: list[str] = []
         self.contents: set[str] = set()
 
@@ -43,13 +43,16 @@ class FeatureCollector:
         if self.waiting:
             with exact_inference(self.device):
                 pooled = backbone(Inception, self.device)(torch.cat(self.waiting)).cpu()
-            self.pooled.update(zip(self.keys, pooled, strict=True))
+            for key, row in zip(self.keys, pooled, strict=True):
+                self.pooled.setdefault(key, []).append(row)
             self.waiting, self.keys = [], []
 
     def result(self) -> Features:
         self._flush()
-        rows = [self.pooled[key] for key in sorted(self.pooled)]
-        return Features(torch.stack(rows) if rows else torch.empty(0, WIDTH), len(self.contents))
+        rows = [row for key in sorted(self.pooled) for row in self.pooled[key]]
+        if not rows:
+            return Features(torch.empty(0, WIDTH), 0)
+        return Features(torch.stack(rows), len(self.contents), len(rows) // len(self.pooled))
 
 
 def extract(pictures: Iterable[tuple[str, Picture]], device: torch.device) -> Features:

@@ -26,7 +26,7 @@ def fid(outputs: Features, real: Features) -> Estimate:
         value += shares.sum().item()
         scale = len(centred) - 1
         influences.append((scale * shares + 2 * math.sqrt(scale) * centred @ toward).numpy())
-    estimate = Estimate.around(max(value, 0.0), influences, (0, math.inf))
+    estimate = Estimate.around(max(value, 0.0), [outputs.by_key(influences[0]), influences[1]], (0, math.inf))
     few = min(len(x), len(y)) <= x.shape[1]
     return estimate.noting("biased upwards at this count: compare equal counts only" if few else "")
 

@@ -1,6 +1,7 @@
 """Inception Score (Salimans et al., 2016)."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.special import entr
 
 from stylecore.devices import exact_inference
-from stylecore.metrics.base import Estimate, Features, SetMetric
+from stylecore.metrics.base import Estimate, Features, Floats, SetMetric
 from stylecore.metrics.features import PROTOCOL
 from stylecore.nets.backbones import Inception, backbone
 from stylecore.pretrained import INCEPTION
@@ -19,12 +20,12 @@ MIN_SPLIT_SIZE = 100
 SHUFFLE_SEED = 2020
 
 
-def from_logits(logits: Tensor) -> Estimate:
+def from_logits(logits: Tensor, by_key: Callable[[Floats], Floats] = np.asarray) -> Estimate:
     count = len(logits)
     splits = min(MAX_SPLITS, max(1, count // MIN_SPLIT_SIZE))
-    shuffled = logits[np.random.RandomState(SHUFFLE_SEED).permutation(count)]
+    order = np.random.RandomState(SHUFFLE_SEED).permutation(count)
     scores, influences = [], []
-    for part in shuffled.tensor_split([count * split // splits for split in range(1, splits)]):
+    for part in logits[order].tensor_split([count * split // splits for split in range(1, splits)]):
         p = part.double().softmax(1)
         entropies, total, others = entr(p).sum(1), p.sum(0), len(p) - 1
         # The mean divergence from the marginal is the marginal's entropy less the pictures' mean entropy.
@@ -32,14 +33,16 @@ def from_logits(logits: Tensor) -> Estimate:
         without = (entr((total - p).clamp(min=0) / others).sum(1) - (entropies.sum() - entropies) / others).exp()
         influences.append(others * (without.mean() - without).numpy())  # The jackknife.
     largest = math.ceil(count / splits)
-    estimate = Estimate.around(float(np.mean(scores)), [np.concatenate(influences)], (1, largest))
+    estimate = Estimate.around(
+        float(np.mean(scores)), [by_key(np.concatenate(influences)[order.argsort()])], (1, largest)
+    )
     return estimate.noting(f"cannot exceed {count}, the number of pictures" if count < MIN_SPLIT_SIZE else "")
 
 
 def inception_score(outputs: Features) -> Estimate:
     cpu = torch.device("cpu")
     with exact_inference(cpu):
-        return from_logits(backbone(Inception, cpu).get_submodule("classifier")(outputs.pooled))
+        return from_logits(backbone(Inception, cpu).get_submodule("classifier")(outputs.pooled), outputs.by_key)
 
 
 INCEPTION_SCORE = SetMetric(

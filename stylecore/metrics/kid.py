@@ -26,17 +26,20 @@ def _kernel_sums(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return torch.cat(rows), columns
 
 
-def _mean_to_others(x: Tensor) -> Tensor:
-    return (_kernel_sums(x, x)[0] - _kernel(x.square().sum(1), x.shape[1])) / (len(x) - 1)
+def _mean_to_others(x: Tensor, per_key: int) -> Tensor:
+    """Pairs of outputs of one input would bias it, as a picture paired with itself does."""
+    groups = x.unflatten(0, (-1, per_key))
+    return (_kernel_sums(x, x)[0] - _kernel(groups @ groups.mT, x.shape[1]).sum(2).flatten()) / (len(x) - per_key)
 
 
 def kid(outputs: Features, real: Features) -> Estimate:
     """The unbiased estimate over all pairs, which is what an average over random subsets tends to."""
     x, y = outputs.pooled.double(), real.pooled.double()
     x_to_y, y_to_x = _kernel_sums(x, y)
-    of_x, of_y = _mean_to_others(x) - x_to_y / len(y), _mean_to_others(y) - y_to_x / len(x)
+    of_x = _mean_to_others(x, outputs.per_key) - x_to_y / len(y)
+    of_y = _mean_to_others(y, real.per_key) - y_to_x / len(x)
     value = (of_x.mean() + of_y.mean()).item()
-    return Estimate.around(value, [2 * of_x.numpy(), 2 * of_y.numpy()], (-math.inf, math.inf))
+    return Estimate.around(value, [outputs.by_key(2 * of_x.numpy()), 2 * of_y.numpy()], (-math.inf, math.inf))
 
 
 KID = SetMetric(

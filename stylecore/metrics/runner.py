@@ -35,6 +35,8 @@ class RealSet:
 class Score:
     estimate: Estimate
     pictures: Sequence[PictureScore] = ()
+    keys: Sequence[str] = ()
+    """For a set metric, the inputs in the order of the estimate's first influences."""
 
 
 def protocol(metric: Metric, frame: Frame | None, real: RealSet | None) -> str:
@@ -59,7 +61,7 @@ def score_pairs(
             collector.add(pair.key, pair.output)
     outputs = collector.result()
     return {
-        name: Score(estimate_set(metric, outputs, real))
+        name: Score(estimate_set(metric, outputs, real), keys=sorted(collector.pooled))
         if isinstance(metric, SetMetric)
         else Score(_mean(metric, rows[name]), rows[name])
         for name, metric in metrics.items()
@@ -97,8 +99,8 @@ def estimate_set(metric: SetMetric, outputs: Features, real: RealSet | None) -> 
     if metric.needs_real and real and outputs.distinct >= metric.minimum:
         sets["real pictures"] = real.features()
     for name, features in sets.items():
-        if features.distinct < metric.minimum:
-            return Estimate(len(outputs), note=f"needs {metric.minimum} distinct {name}, has {features.distinct}")
+        if (distinct := min(features.distinct, len(features) // features.per_key)) < metric.minimum:
+            return Estimate(len(outputs), note=f"needs {metric.minimum} distinct {name}, has {distinct}")
     estimate = metric.estimate(*sets.values())
     for name, features in sets.items():
         if features.distinct < len(features):

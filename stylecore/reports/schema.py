@@ -1,4 +1,4 @@
-"""The columns of the two report tables."""
+"""The columns of the report tables."""
 
 import pyarrow as pa
 
@@ -24,6 +24,9 @@ _SHARED = {
 }
 
 IMAGES = pa.schema({**_SHARED, "key": pa.string(), "source_path": pa.string(), "note": pa.string()})
+
+INFLUENCES = pa.schema({**_SHARED, "side": pa.string(), "key": pa.string()})
+"""To first order, resampling the inputs or the real pictures moves a set metric as it moves their mean influence."""
 
 SUMMARY = pa.schema(
     {
