@@ -127,13 +127,16 @@ class InstanceGenerator(nn.Module):
         *picture_skips, picture = self.picture_encoder(scene[:, :3].contiguous(memory_format=torch.channels_last))
         *mask_skips, each = _each_mask(self.mask_encoder, masks)
         context = torch.cat([picture, each.sum(1)], 1)
-        outputs = [self.picture_decoder(context, *picture_skips)]
+        outputs = []
         for at, present in enumerate(_present(masks).split(1, 1)):
             mask = masks[:, at : at + 1]
             if present.any():
                 mask = self.mask_decoder(torch.cat([each[:, at], context], 1), *(skip[:, at] for skip in mask_skips))
             outputs.append(torch.where(present, _binary(mask) if self.is_quick else mask, -1))
-        return torch.cat(outputs, 1)
+        new = torch.cat(outputs, 1)
+        if self.is_quick:
+            picture_skips[0] = _draft(picture_skips[0], *((union(maps).detach() + 1) / 2 for maps in (masks, new)))
+        return torch.cat([self.picture_decoder(context, *picture_skips), new], 1)
 
 
 class InstanceGeneratorPair(nn.Module):
