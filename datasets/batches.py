@@ -1,5 +1,6 @@
 """Training batches as a function of seed and step, so that a resumed run sees what an unbroken one does."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from stylecore.datasets.reader import Dataset, Row
 from stylecore.errors import StylecoreError
-from stylecore.images import resize
+from stylecore.images import resize, stretch
 from stylecore.samples import Batch, Frame, Needs, Sample
 
 CACHE_BYTES = 512 << 20
@@ -30,8 +31,18 @@ class Batches:
     """Each domain is walked in its own shuffled epochs; each picture is scaled, cropped and flipped."""
 
     def __init__(
-        self, dataset: Dataset, domains: Sequence[str], needs: Needs, *, count: int, load: Frame, crop: Frame, seed: int
+        self,
+        dataset: Dataset,
+        domains: Sequence[str],
+        needs: Needs,
+        *,
+        count: int,
+        load: Frame,
+        crop: Frame,
+        seed: int,
+        zoom: bool = False,
     ) -> None:
+        self.augment = zoomed if zoom else augment
         self.dataset, self.needs, self.count, self.seed = dataset, needs, count, seed
         self.domains, self.load, self.crop = domains or [""], load, crop
         self.rows = training_rows(dataset, domains)
@@ -44,7 +55,7 @@ class Batches:
         for domain, rows in enumerate(self.rows):
             places = (divmod(step * self.count + offset, len(rows)) for offset in range(self.count))
             chosen = (int(self._order(domain, epoch)[place]) for epoch, place in places)
-            batch.append([augment(self._scaled(domain, row), self.crop, random) for row in chosen])
+            batch.append([self.augment(self._scaled(domain, row), self.crop, random) for row in chosen])
         return batch
 
     def _shuffle(self, domain: int, epoch: int) -> NDArray[np.int64]:
@@ -68,3 +79,12 @@ def augment(sample: Sample, frame: Frame, random: np.random.Generator) -> Sample
     )
     direction = random.choice([1, -1])
     return sample.mapped(lambda pixels: pixels[top : top + height, left : left + width][:, ::direction])
+
+
+def zoomed(sample: Sample, frame: Frame, random: np.random.Generator) -> Sample:
+    """The largest square or, half of the time, 0.8 to 1 of its area in nearly its shape, at the frame's size."""
+    area, ratio = random.uniform((0.8, 0.9), (1, 1.1)) if random.random() < 0.5 else (1, 1)
+    side = min(sample.picture.shape[:2])
+    width, height = (min(side, round(side * math.sqrt(area * factor))) for factor in (ratio, 1 / ratio))
+    part = augment(sample, Frame(width, height / width), random)
+    return part.mapped(lambda pixels: stretch(pixels, frame.height, frame.width))

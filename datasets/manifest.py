@@ -3,6 +3,7 @@
 from stylecore.config import Config
 
 MANIFEST, INDEX, REJECTED, CURRENT = "manifest.json", "index.parquet", "rejected.parquet", "current.json"
+EXAMINED = "examined.parquet"
 
 
 class StoredFile(Config):

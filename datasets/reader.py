@@ -63,6 +63,10 @@ class Dataset:
             raise unknown(f"version of {name}", version, (p.parent.name for p in root.glob(f"*/{MANIFEST}")))
         return cls(name, root / version, Manifest.checked(read_json(root / version / MANIFEST)))
 
+    def __reduce__(self) -> tuple[type[Self], tuple[str, Path, Manifest]]:
+        """It travels without its index."""
+        return type(self), (self.name, self.folder, self.manifest)
+
     @property
     def version(self) -> str:
         return self.manifest.version
@@ -79,7 +83,13 @@ class Dataset:
     def index(self) -> list[Row]:
         """Every picture, in key order."""
         for name in self.manifest.files:
-            self._check(name, content=name == INDEX)
+            self._check(name, content=False)
+        return self.catalogue
+
+    @cached_property
+    def catalogue(self) -> list[Row]:
+        """The same, also after `clean` has freed the shards."""
+        self._check(INDEX, content=True)
         rows = read_table(self.folder / INDEX).select([field.name for field in fields(Row)]).to_pylist()
         return sorted((Row(**row) for row in rows), key=lambda row: row.key)
 

@@ -3,8 +3,10 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from stylecore.datasets.labelling import Labeller
 from stylecore.datasets.layout import MODEL_LABELLED, Entry
@@ -24,6 +26,15 @@ class Blob:
     suffix: str
     size: int
     sha256: str
+    offset: int = 0
+
+    def read(self) -> bytes | None:
+        """None if they are no longer there."""
+        with suppress(FileNotFoundError), self.location.open("rb") as file:
+            file.seek(self.offset)
+            if sha256(data := file.read(self.size)) == self.sha256:
+                return data
+        return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +60,11 @@ class Record:
         return self.sha256[:24]
 
 
+def of_entry(entry: Entry, **findings: Any) -> Record:
+    splits = frozenset([entry.split] if entry.split else [])
+    return Record(source_path=entry.file.name, tags=entry.tags, source_splits=splits, **findings)
+
+
 def inspect(entry: Entry, max_size: int | None, scratch: Path, parser: Labeller | None) -> Record | Failure:
     try:
         data = read_bytes(entry.file.location)
@@ -64,15 +80,13 @@ def inspect(entry: Entry, max_size: int | None, scratch: Path, parser: Labeller 
         stored = Blob(entry.file.location, decoded.plain_suffix, len(data), digest)
     else:
         stored = _spooled(picture, scratch)
-    return Record(
-        source_path=entry.file.name,
+    return of_entry(
+        entry,
         sha256=digest,
         pixel_sha256=pixel_sha256(decoded.picture),
         width=picture.shape[1],
         height=picture.shape[0],
         domains=entry.domains + domains,
-        tags=entry.tags,
-        source_splits=frozenset([entry.split] if entry.split else []),
         picture=stored,
         mask=None if labels is None else _spooled(labels, scratch),
         mask_origin=entry.mask.origin if entry.mask else parser.origin if parser else None,

@@ -3,18 +3,18 @@
 import io
 import json
 import tarfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from stylecore.console import track
 from stylecore.datasets.records import Blob, Record
 from stylecore.errors import PassingError
-from stylecore.parallel import ordered_map
+from stylecore.parallel import spread
 from stylecore.samples import SPLITS, Split
-from stylecore.storage import atomic, sha256
+from stylecore.storage import atomic
 
 SHARD_BYTES = 256 << 20
 SHARD_SAMPLES = 2000
@@ -45,14 +45,24 @@ INDEX_SCHEMA = pa.schema(
 )
 
 
+@dataclass(frozen=True)
+class _Shard:
+    path: Path
+    split: Split
+    records: Sequence[Record]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+
 def write_shards(records: Sequence[Record], splits: Mapping[str, Split], folder: Path) -> pa.Table:
     """Writes `SPLIT-NNNNN.tar` files and returns their index."""
     jobs = [
-        (folder / f"{split}-{number:05}.tar", split, group)
+        _Shard(folder / f"{split}-{number:05}.tar", split, group)
         for split in SPLITS
         for number, group in enumerate(_groups([record for record in records if splits[record.key] == split]))
     ]
-    return pa.concat_tables(track(ordered_map(lambda job: _write(*job), jobs), "Writing shards", len(jobs)))
+    return pa.concat_tables(spread(_write, jobs, "Writing shards", threads=True))
 
 
 def _groups(records: Sequence[Record]) -> Iterator[list[Record]]:
@@ -68,8 +78,8 @@ def _groups(records: Sequence[Record]) -> Iterator[list[Record]]:
         yield group
 
 
-def _write(path: Path, split: Split, records: Sequence[Record]) -> pa.Table:
-    rows = []
+def _write(job: _Shard, advance: Callable[[int], None]) -> pa.Table:
+    path, split, records, rows = job.path, job.split, job.records, []
     with atomic(path) as temporary, tarfile.open(temporary, "w", format=tarfile.USTAR_FORMAT) as shard:
 
         def add(name: str, data: bytes) -> int:
@@ -105,11 +115,11 @@ def _write(path: Path, split: Split, records: Sequence[Record]) -> pa.Table:
                 offset = add(f"{record.key}.mask.{mask.suffix}", _read(mask, record))
                 row |= {"mask_offset": offset, "mask_length": mask.size, "mask_sha256": mask.sha256}
             rows.append(row)
+    advance(len(records))
     return pa.Table.from_pylist(rows, INDEX_SCHEMA)
 
 
 def _read(blob: Blob, record: Record) -> bytes:
-    data = blob.location.read_bytes()
-    if sha256(data) != blob.sha256:
+    if (data := blob.read()) is None:
         raise PassingError(f"{record.source_path} changed while it was being ingested. Run again.")
     return data

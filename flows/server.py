@@ -1,18 +1,81 @@
-"""Prefect's temporary server, for when there is no real one."""
+"""Prefect's servers, for when the user has none."""
 
+import os
 import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from prefect import get_client
+from prefect.settings import PREFECT_API_URL, temporary_settings
+
+from stylecore.datasets.downloads import public
+from stylecore.errors import StylecoreError
+from stylecore.stages.review import require_free_port
+
+_START_SECONDS = 180
+
+
+@contextmanager
+def _deaf_children() -> Iterator[None]:
+    """What starts in here ignores Ctrl-C, which a terminal sends to every process of a job.
+
+    Otherwise a server dies first, and Prefect spends minutes trying to tell it so.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def start_server() -> None:
-    """Starts it deaf to Ctrl-C, which a terminal sends to every process of a job.
+    """The temporary one, which is stopped when Python exits, unless there is a real one."""
+    if PREFECT_API_URL.value():
+        require_server()
+        return
+    with _deaf_children():
+        get_client(sync_client=True)
 
-    Otherwise it dies first, and Prefect spends minutes trying to tell it so. It is stopped when Python exits.
-    """
-    if hasattr(signal, "pthread_sigmask"):
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+def _answers() -> bool:
+    with get_client(sync_client=True) as client:
+        return client.api_healthcheck() is None
+
+
+def require_server() -> str:
+    """The address of its pages."""
+    address = public(PREFECT_API_URL.value())
+    if not _answers():
+        raise StylecoreError(f"The Prefect server at {address} does not answer. Start it, or unset PREFECT_API_URL.")
+    return address.rstrip("/").removesuffix("/api")
+
+
+@contextmanager
+def lasting_server(port: int) -> Iterator[None]:
+    """One with the scheduler and the pages, on loopback, for the length of the block."""
+    require_free_port(port, "Prefect's server")
+    address = f"http://127.0.0.1:{port}/api"
+    command = [sys.executable, "-m", "prefect", "--no-prompt", "server", "start", "--host=127.0.0.1", f"--port={port}"]
+    environment = os.environ | {"PREFECT_API_URL": address}
+    with tempfile.TemporaryFile("w+") as log:
+        with _deaf_children():
+            server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
         try:
-            get_client(sync_client=True)
+            with temporary_settings({PREFECT_API_URL: address}):
+                deadline = time.monotonic() + _START_SECONDS
+                while not _answers():
+                    if server.poll() is not None or time.monotonic() > deadline:
+                        log.seek(0)
+                        raise StylecoreError(f"Prefect's server did not start: {log.read().strip()[-300:]}")
+                    time.sleep(0.3)
+                yield
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+            server.terminate()
+            server.wait()

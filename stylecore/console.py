@@ -1,5 +1,6 @@
 """Messages and progress bars, on standard error. Users' text is never read as markup."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +14,18 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 T = TypeVar("T")
 
 LOG_LINE_SECONDS = 30
-_console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+listeners: list[Callable[[], None]] = []
+"""Called at every sign of progress."""
+
+
+def is_first_process() -> bool:
+    """Under torchrun, it alone speaks."""
+    return "LOCAL_RANK" not in os.environ or os.environ.get("RANK") == "0"
+
+
+_console = Console(
+    stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=not is_first_process()
+)
 
 
 def printable(text: str) -> str:
@@ -50,6 +62,8 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
         nonlocal count, logged
         count += amount
         bar.advance(task, amount)
+        for listener in listeners:
+            listener()
         now = time.monotonic()
         if bar.disable and total and count > done and now - logged > LOG_LINE_SECONDS:
             logged = now

@@ -88,6 +88,10 @@ def opened(data: bytes) -> Iterator[tuple[Image.Image, bool]]:
         raise BadFileError(f"the file is damaged or cut short ({error})") from error
 
 
+def from_pillow(image: Image.Image) -> Picture:
+    return np.asarray(to_srgb(ImageOps.exif_transpose(image)))
+
+
 def pixel_sha256(picture: Picture) -> str:
     """Equal for identical pictures, whatever their files' format and metadata."""
     digest = hashlib.sha256(str(picture.shape).encode())

@@ -9,6 +9,8 @@ from stylecore.images import LabelMap, Picture, fit
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+MIN_SIZE, MAX_SIZE = 16, 4096
+"""Of the sides at which pictures are evaluated."""
 
 
 @dataclass(frozen=True)

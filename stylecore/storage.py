@@ -4,17 +4,18 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from stylecore.console import say
 from stylecore.errors import StylecoreError
+
+if TYPE_CHECKING:  # It is imported on first use, which `list` has no time for.
+    import pyarrow as pa
 
 FORMAT_VERSION = 1
 PARTIAL = ".partial"
@@ -25,7 +26,7 @@ def fingerprint(*parts: Any) -> str:
     return sha256(json.dumps(parts, sort_keys=True).encode())[:12]
 
 
-def sha256(data: bytes) -> str:
+def sha256(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
@@ -56,7 +57,7 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def remove_partial_files(folder: Path) -> None:
     """Removes what killed writers left in `folder`. The caller holds the folder's lock."""
     for path in folder.glob(f".*{PARTIAL}"):
-        path.unlink()
+        path.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -73,6 +74,26 @@ def locked(path: Path, what: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def try_lock(path: Path) -> Iterator[bool]:
+    """Holds the lock if it is free, and yields whether it was."""
+    lock = FileLock(path, timeout=0)
+    with suppress(Timeout):
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    with suppress(OSError):  # A workspace that can only be read.
+        if path.exists():
+            with try_lock(path) as is_free:
+                return not is_free
+    return False
 
 
 def check_format(version: Any, path: Path) -> None:
@@ -96,16 +117,25 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def write_table(path: Path, table: pa.Table) -> None:
+def write_table(path: Path, table: "pa.Table") -> None:
+    import pyarrow.parquet as pq
+
     with atomic(path) as temporary, temporary.open("wb") as file:
         pq.write_table(table.replace_schema_metadata({"format_version": str(FORMAT_VERSION)}), file)
 
 
-def read_table(path: Path) -> pa.Table:
+def read_table(path: Path, columns: Sequence[str] | None = None) -> "pa.Table":
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     try:
         with path.open("rb") as file:
-            table = pq.ParquetFile(file).read()
-    except pa.ArrowException as error:
+            table = pq.ParquetFile(file).read(columns)
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
         raise StylecoreError(f"{path} is damaged ({error}). Delete it and run again.") from error
+    if missing := set(columns or ()) - set(table.column_names):
+        raise StylecoreError(f"{path} lacks the column {min(missing)}. Delete it and run again.")
     check_format((table.schema.metadata or {}).get(b"format_version"), path)
     return table

@@ -12,6 +12,8 @@ from stylecore.errors import StylecoreError
 PathLike = str | os.PathLike[str]
 
 MAX_NAME_LENGTH = 120
+FINAL, RAW, MASK = ".png", ".raw.png", ".mask.png"
+"""The suffixes of a translation's pictures."""
 
 
 def user_path(path: PathLike) -> Path:
@@ -27,6 +29,19 @@ def check_name(kind: str, name: str) -> str:
             "with spaces or . + - _ between them."
         )
     return name
+
+
+def lineage(run: str) -> str:
+    """An experiment's run without the suffix that it gets when its data or settings have changed."""
+    return re.sub(r"(-s\d+)-[0-9a-f]{6}$", r"\1", run)
+
+
+def evaluated_stem(folder: Path, source: str, target: str, key: str) -> Path:
+    return folder / f"{source}-to-{target}" / key
+
+
+def styled_suffix(mode: str, number: int) -> str:
+    return f".{mode}-{number}{FINAL}"
 
 
 @dataclass(frozen=True)
@@ -61,6 +76,9 @@ class RunFolder:
     def outputs(self) -> Path:
         return self.path / "outputs"
 
+    def evaluation(self, split: str, evaluation: str) -> Path:
+        return self.outputs / f"{split}-{evaluation}"
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -80,6 +98,9 @@ class Workspace:
     def lookbook(self, experiment: str) -> Path:
         return self.root / "lookbooks" / check_name("experiment", experiment)
 
+    def page(self, experiment: str) -> Path:
+        return self.reports / "pages" / f"{check_name('experiment', experiment)}.html"
+
     def lock(self, name: str) -> Path:
         return self.root / "locks" / f"{name}.lock"
 
@@ -87,7 +108,7 @@ class Workspace:
         return sorted(path.parent.name for path in self.root.glob("datasets/*/current.json"))
 
     def run_names(self) -> list[str]:
-        return sorted(path.parent.name for path in self.root.glob("runs/*/run.json"))
+        return sorted(path.parent.name for path in self.root.glob("runs/[!.]*/run.json"))
 
     @property
     def reports(self) -> Path:

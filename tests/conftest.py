@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from helpers import two_domains
+from helpers import Reference, two_domains
 from hypothesis import settings
 
 import stylecore
@@ -37,6 +37,13 @@ def real_data():
     return Path(os.environ["STYLECORE_TEST_DATA"])
 
 
+@pytest.fixture(scope="session")
+def reference(real_data):
+    if not (real_data.parent / "reference").is_dir():
+        pytest.skip("there are no reference outputs beside STYLECORE_TEST_DATA")
+    return Reference(real_data.parent / "reference")
+
+
 @pytest.fixture
 def pairs(tmp_path):
     """The dataset `pairs`, with the domains warm and cold."""
@@ -65,3 +72,13 @@ def trained(_trained, tmp_path):
     """A workspace with the dataset `pairs` and the finished run `tiny`, whose folder this is."""
     shutil.copytree(_trained, tmp_path, dirs_exist_ok=True)
     return tmp_path / "workspace/runs/tiny"
+
+
+@pytest.fixture(scope="session")
+def server():
+    """One Prefect server for all the tests, and for the commands that they start."""
+    from prefect.settings import get_current_settings
+    from prefect.testing.utilities import prefect_test_harness
+
+    with prefect_test_harness(server_startup_timeout=180):
+        yield os.environ | {"PREFECT_API_URL": get_current_settings().api.url}

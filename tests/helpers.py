@@ -1,10 +1,16 @@
 """Pictures, commands and a web server for the tests."""
 
 import io
+import json
+import os
+import signal
+import socket
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+import time
+import zlib
+from contextlib import contextmanager, suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -84,6 +90,26 @@ def outfits(root, count=24):
     return write(root, files)
 
 
+def noise(name, shape):
+    return torch.from_numpy(np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)).float()
+
+
+class Reference:
+    """The authors' parameter names and shapes, filled with seeded noise, and their networks' outputs for those."""
+
+    def __init__(self, folder):
+        self.shapes = json.loads((folder / "parameters.json").read_text())
+        self.outputs = np.load(folder / "outputs.npz")
+
+    def weights(self, network):
+        def value(name, shape):
+            if len(shape) > 1:
+                return noise(name, shape) * np.prod(shape[1:]) ** -0.5
+            return 0.1 * noise(name, shape) + name.endswith(("weight", "running_var"))
+
+        return {name: value(name, shape) for name, shape in self.shapes[network].items()}
+
+
 def index(dataset):
     return pd.read_parquet(dataset.folder / "index.parquet")
 
@@ -107,6 +133,30 @@ def command(*arguments):
     return [sys.executable, "-m", "stylecore", *map(str, arguments)]
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+@contextmanager
+def started(arguments, **options):
+    """A job that is killed, with all that it started, when the block ends."""
+    with subprocess.Popen(list(map(str, arguments)), start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
 def cli(*arguments, **options):
     return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=400, **options)
 
@@ -124,6 +174,11 @@ def serving(*answers):
             self.send_header("Content-Length", str(length or len(body)))
             self.end_headers()
             self.wfile.write(body)
+
+        def do_POST(self):
+            requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
 
         def log_message(self, *arguments):
             pass

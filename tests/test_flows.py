@@ -16,7 +16,7 @@ from stylecore import StylecoreError, flows
 from stylecore.errors import PassingError
 from stylecore.stages.experiment import Experiment
 from stylecore.tasks.retries import is_passing
-from stylecore.tasks.stages import ingest_task
+from stylecore.tasks.stages import stage_task
 
 EXPERIMENT = """\
 name = "study"
@@ -36,16 +36,6 @@ preset = "tiny"
 steps = 2
 size = 48
 """
-
-
-@pytest.fixture(scope="module")
-def server():
-    """One Prefect server for all the tests, and for the commands that they start."""
-    from prefect.settings import get_current_settings
-    from prefect.testing.utilities import prefect_test_harness
-
-    with prefect_test_harness(server_startup_timeout=180):
-        yield os.environ | {"PREFECT_API_URL": get_current_settings().api.url}
 
 
 @pytest.fixture
@@ -69,6 +59,7 @@ def test_run_trains_every_method_and_seed_and_repeats_nothing(server, experiment
     def written():
         return {path: path.stat().st_mtime_ns for path in workspace.rglob("*.*") if path.suffix != ".lock"}
 
+    assert f"Open the report: {workspace}/reports/pages/study.html" in result.stdout
     before = written()
     assert len(stylecore.run(experiment).summary) == len(summary)
     assert written() == before
@@ -116,7 +107,7 @@ def test_a_mistake_inside_a_flow_is_one_line(server, experiment, workspace):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_run_and_its_temporary_server(experiment, workspace, number):
-    experiment.write_text(EXPERIMENT.replace("steps = 2", "steps = 100000"))
+    experiment.write_text(EXPERIMENT.replace("steps = 2", "steps = 100000\ncheckpoint_every = 50000"))
     own = {key: value for key, value in os.environ.items() if key != "PREFECT_API_URL"}
     with subprocess.Popen(
         command("run", experiment), stderr=subprocess.PIPE, text=True, env=own, start_new_session=True
@@ -128,6 +119,7 @@ def test_a_signal_ends_a_run_and_its_temporary_server(experiment, workspace, num
             (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
             assert "Traceback" not in process.communicate(timeout=60)[1]
             assert process.returncode == 128 + number
+            assert any(run.step > 10 for run in stylecore.contents().runs)
             assert children
             assert not any(child.is_running() for child in children)
         finally:
@@ -143,7 +135,7 @@ def test_the_stage_flows_by_themselves(server, tmp_path):
 
 def test_only_passing_faults_are_retried(server, tmp_path):
     data = Path(shutil.make_archive(tmp_path / "data", "zip", two_domains(tmp_path / "source"))).read_bytes()
-    task = ingest_task.with_options(retry_delay_seconds=0.01)
+    task = stage_task(stylecore.ingest, "ingest").with_options(retry_delay_seconds=0.01)
     with serving((503, b"", None), (200, data[:99], len(data)), (200, data, None)) as (url, requests):
         assert task("folder", url).manifest.accepted == 24
     assert len(requests) == 3
@@ -189,6 +181,9 @@ def test_an_experiment_as_windows_saves_it(experiment):
         ('name = "study"', "", "'name' is missing"),
         ('"source" ', '"elsewhere"', "does not exist"),
         ('"study"', "study", "line 1"),
+        ("size = 48", 'size = 48\n[[gates]]\nmetric = "kid"', "needs min, max or no_regression"),
+        ("size = 48", 'size = 48\n[[gates]]\nmetric = "kid"\nmax = 1\nto = "colt"', "Did you mean 'cold'"),
+        ("size = 48", "size = 48\n[schedule]\nkeep_run = 1", "Did you mean 'keep_runs'"),
         (', "cold"', "", "2 different domains"),
     ],
 )

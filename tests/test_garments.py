@@ -150,8 +150,15 @@ def _garment_runs(tmp_path_factory):
     stylecore.train(
         "parser",
         name="parser",
-        steps=80,
-        settings={"learning_rate": 0.02, "encoder_rate_share": 0.02, "checkpoint_every": 80, "batch_size": 4},
+        steps=120,
+        settings={
+            "learning_rate": 0.005,
+            "size": 56,
+            "width": 16,
+            "checkpoint_every": 120,
+            "preview_every": 0,
+            "batch_size": 4,
+        },
         **options,
     )
     for method in ("mixmatch", "cyclegan"):

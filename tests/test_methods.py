@@ -12,16 +12,17 @@ from safetensors.torch import load_file
 from torch.nn.functional import l1_loss
 
 import stylecore
-from stylecore.methods import METHODS
-from stylecore.methods.model_file import Model
+from stylecore.methods import METHODS as ALL_METHODS
+from stylecore.methods.model import Model
 from stylecore.samples import Sample
 from stylecore.tensors import to_tensor
 from stylecore.training.checkpoints import load_checkpoint
 from stylecore.training.losses import LeastSquares, Wasserstein
-from stylecore.training.method import Progress
+from stylecore.training.method import Method, Progress
 from stylecore.training.pool import PicturePool
 from stylecore.training.updates import linear_decay, update_average
 
+METHODS = {name: kind for name, kind in ALL_METHODS.items() if issubclass(kind, Method)}
 every_method = pytest.mark.parametrize(
     ("name", "recipe"),
     [
@@ -30,7 +31,8 @@ every_method = pytest.mark.parametrize(
         for recipe in get_args(method.config_type.model_fields["recipe"].annotation)
     ],
 )
-TRANSLATING = [name for name, method in METHODS.items() if method.domain_count]
+TRANSLATING = [name for name, method in METHODS.items() if method.domain_count != 0]
+CYCLES = [name for name in TRANSLATING if not METHODS[name].modes]
 every_recipe = pytest.mark.parametrize("recipe", ["quick", "published"])
 DOMAINS = ["trousers", "skirt"]
 
@@ -60,7 +62,8 @@ def build(name, **settings):
 def batch(method):
     count, frame = method.config.pictures_per_step, method.config.frame
     return [
-        [sample(101 * d + n, frame.height, frame.width) for n in range(count)] for d in range(method.domain_count or 1)
+        [sample(101 * d + n, frame.height, frame.width) for n in range(count)]
+        for d in range(1 if method.domain_count == 0 else 2)
     ]
 
 
@@ -85,7 +88,8 @@ def test_steps_at_batch_2_change_every_weight_of_the_model(name, recipe):
     before = copy.deepcopy(method.model)
     for step in range(3):
         method.step(batch(method), at(step))
-    assert all(did for p, did in zip(before.parameters(), changed(before, method.model), strict=True) if p.ndim > 1)
+    for parameter, did in zip(before.parameters(), changed(before, method.model), strict=True):
+        assert did == parameter.requires_grad or parameter.ndim == 1
 
 
 @pytest.mark.parametrize("name", TRANSLATING)
@@ -105,7 +109,7 @@ def test_each_update_changes_its_own_networks_and_no_others(name, recipe):
 
 @every_method
 def test_resumed_equals_unbroken(name, recipe, ccp, workspace, monkeypatch):
-    settings = {"recipe": recipe, "steps": 8, "checkpoint_every": 3} | ({"pool_size": 2} if name in TRANSLATING else {})
+    settings = {"recipe": recipe, "steps": 8, "checkpoint_every": 3} | ({"pool_size": 2} if name in CYCLES else {})
     train(name, "unbroken", **settings)
     step = METHODS[name].step
 
@@ -167,7 +171,7 @@ def test_training_and_scoring_on_cuda(name, recipe, ccp):
     assert summary.query("metric != 'fid' and not note.str.contains('none of')").value.notna().all()
 
 
-@pytest.mark.parametrize("name", TRANSLATING)
+@pytest.mark.parametrize("name", CYCLES)
 def test_presets_choose_a_recipe_and_either_works_at_any_size(name):
     configure = METHODS[name].configure
     assert [configure(preset, {}).recipe for preset in ("tiny", "small", "paper")] == ["quick", "quick", "published"]

@@ -103,9 +103,9 @@ def test_lpips_matches_the_lpips_package():
 def test_inception_is_torchvisions_and_knows_a_cat():
     reference = torchvision.models.Inception3(aux_logits=False, init_weights=False).eval()
     reference.load_state_dict(load_file(pretrained.INCEPTION.path()))
-    logits = backbone(Inception, CPU).classifier(extract([("cat", data.chelsea())], CPU).pooled)
+    logits = backbone(Inception, CPU).classifier(Features.of(extract([("cat", data.chelsea())], CPU)).pooled)
     torch.testing.assert_close(
-        logits, reference(Inception.resized(to_tensor([data.chelsea()], CPU))), atol=1e-3, rtol=0
+        logits, reference(Inception.prepared(to_tensor([data.chelsea()], CPU))), atol=1e-3, rtol=0
     )
     assert 281 <= logits.argmax() <= 285
 
@@ -136,7 +136,7 @@ def test_fid_matches_torch_fidelity(outputs, real, width):
 
 
 def test_kid_matches_torch_fidelity(monkeypatch):
-    monkeypatch.setattr(kid_module, "_BLOCK_ENTRIES", 500)
+    monkeypatch.setattr(kid_module, "_ENTRIES_AT_ONCE", 500)
     x, y = features(0, 60, shift=0.1), features(1, 60)
     expected = kid_features_to_metric(
         x.pooled.double(), y.pooled.double(), kid_subsets=1, kid_subset_size=60, verbose=False
@@ -166,7 +166,7 @@ def test_intervals_cover_the_mean_over_repeated_samples(estimate, width):
 
 def test_order_and_batch_size_change_nothing():
     pairs = {n: (picture(n), picture(n + 50)) for n in range(5)}
-    real = RealSet("", lambda: features(0, 9, 2048))
+    real = RealSet("", lambda network: features(0, 9, 2048))
     forward, backward = (scores(order, "ssim,psnr,is,kid", real) for order in (pairs, dict(reversed(pairs.items()))))
     for name in forward:
         assert forward[name].value == pytest.approx(backward[name].value, rel=1e-5)
@@ -174,12 +174,12 @@ def test_order_and_batch_size_change_nothing():
     collector.batch_size = 5
     for key in reversed(pairs):
         collector.add(str(key), pairs[key][0])
-    expected = extract(((str(key), pair[0]) for key, pair in pairs.items()), CPU).pooled
-    torch.testing.assert_close(collector.result().pooled, expected, atol=1e-4, rtol=0)
+    expected = Features.of(extract(((str(key), pair[0]) for key, pair in pairs.items()), CPU)).pooled
+    torch.testing.assert_close(Features.of(collector.extracted()).pooled, expected, atol=1e-4, rtol=0)
 
 
 def test_too_few_pictures_give_no_value_and_the_reason():
-    real = RealSet("", lambda: features(0, 30, 2048))
+    real = RealSet("", lambda network: features(0, 30, 2048))
     few = scores([(picture(n),) * 2 for n in range(3)], "fid,kid", real)
     assert (few["fid"].value, few["fid"].note) == (None, "needs 10 distinct outputs, has 3")
     assert few["kid"].ci_low < few["kid"].value < few["kid"].ci_high
@@ -196,6 +196,7 @@ def test_every_metric_says_which_way_is_better():
         "ssim",
         "psnr",
         "is",
+        "lpips_diversity",
         "ssim_style",
         "background_psnr",
         "shape_iou",
@@ -203,7 +204,8 @@ def test_every_metric_says_which_way_is_better():
 
 
 def test_weights_come_from_a_named_folder_and_are_never_swapped(tmp_path, monkeypatch):
-    monkeypatch.setattr("stylecore.stages.weights.ALL_WEIGHTS", [pretrained.RESNET18])
+    monkeypatch.setattr("stylecore.stages.weights.USUAL_WEIGHTS", [pretrained.RESNET18])
+    monkeypatch.setattr("stylecore.stages.weights.FURTHER_WEIGHTS", [])
     (path,) = weights(tmp_path / "weights").values()
     monkeypatch.setenv("STYLECORE_WEIGHTS", str(tmp_path / "weights"))
     assert pretrained.RESNET18.path() == path

@@ -10,7 +10,7 @@ import stylecore
 from stylecore import StylecoreError
 from stylecore.datasets.reader import Dataset
 from stylecore.images import fit
-from stylecore.methods.cyclegan import CycleTranslator
+from stylecore.methods.cycle_translator import CycleTranslator
 from stylecore.metrics.features import FeatureCollector
 from stylecore.reports import store
 from stylecore.workspace import Workspace

@@ -7,7 +7,7 @@ from PIL import Image
 
 import stylecore
 from stylecore import StylecoreError, devices
-from stylecore.methods.cyclegan import CycleTranslator
+from stylecore.methods.cycle_translator import CycleTranslator
 
 
 def translate(source, out, to="cold", **options):
@@ -78,11 +78,11 @@ def test_only_changed_or_damaged_outputs_are_made_again(trained, tmp_path, monke
 
 
 def test_a_picture_too_large_for_memory_is_a_named_failure(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(devices, "free_memory", lambda device: 10**8)
-    source = write(tmp_path / "in", {"large.bmp": np.zeros((2000, 2000, 3), np.uint8), "small.png": 1})
+    monkeypatch.setattr(devices, "free_memory", lambda device: 10**7)
+    source = write(tmp_path / "in", {"large.bmp": np.zeros((6000, 6000, 3), np.uint8), "small.png": 1})
     result = translate(source, tmp_path / "out")
     assert [path.name for path in result.outputs] == ["small.png"]
-    assert "0.1 GB are free" in result.failures[0].reason
+    assert "0.0 GB are free" in result.failures[0].reason
 
 
 def test_mistakes_are_named(trained, tmp_path):

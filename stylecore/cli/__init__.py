@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from stylecore.cli import data, experiments, garments, models, scores
+from stylecore.cli import data, exchange, experiments, garments, models, reviews, scores, stylize
 from stylecore.console import say
 from stylecore.errors import StylecoreError
 
@@ -19,15 +19,23 @@ app = typer.Typer(
 for command in (
     experiments.demo,
     experiments.run,
+    experiments.serve,
     data.ingest,
     models.train,
     models.translate,
+    stylize.stylize,
     garments.fuse,
     scores.evaluate,
     scores.score,
+    reviews.compare,
+    reviews.report,
+    reviews.dashboard,
+    exchange.export,
     data.weights,
+    data.clean,
 ):
     app.command()(command)
+app.command("import")(exchange.import_model)
 app.command("list")(data.list_contents)
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from rich.filesize import decimal
 from typer import Argument, Option
 
 import stylecore
@@ -43,12 +44,19 @@ def list_contents(workspace: Workspace = None) -> None:
         show_table(
             ["run", "method", "dataset", "domains", "step", "status"],
             (
-                [r.name, r.spec.method, r.spec.dataset, ",".join(r.spec.domains), f"{r.step}/{r.steps}", r.status]
+                [
+                    r.name,
+                    r.spec.method,
+                    r.spec.dataset or "(imported)",
+                    ",".join(r.spec.domains),
+                    f"{r.step}/{r.steps}",
+                    r.status,
+                ]
                 for r in found.runs
             ),
         )
     show_table(["method", "what it is"], found.methods.items())
-    show_table(["metric", "protocol"], found.metrics.items())
+    show_table(["metric", "what it is"], found.metrics.items())
 
 
 def weights(
@@ -57,3 +65,25 @@ def weights(
     """Fetch pretrained weights ahead, for machines without a network."""
     for name, path in stylecore.weights(out).items():
         show(f"{name}: {path}")
+
+
+def clean(
+    keep: Annotated[
+        int | None, Option(help="Keep this many runs of each of an experiment's methods. Default: all.")
+    ] = None,
+    experiment: Annotated[str | None, Option(help="Only this experiment's runs.")] = None,
+    delete: Annotated[bool, Option("--delete", "--yes", help="Free it. Otherwise it is only shown.")] = False,
+    workspace: Workspace = None,
+) -> None:
+    """Show, and on request free, what no kept run needs."""
+    found = stylecore.clean(keep=keep, experiment=experiment, delete=delete, workspace=workspace)
+    if not found:
+        show("There is nothing to free.")
+        return
+    places = (item.paths[0] if len(item.paths) == 1 else item.paths[0].with_name("*.tar") for item, _ in found)
+    show_table(
+        ["what", "size", "why"],
+        ([p, decimal(size), item.reason] for p, (item, size) in zip(places, found, strict=True)),
+    )
+    total = decimal(sum(size for _, size in found))
+    show(f"Freed {total}." if delete else f"Nothing was deleted. The same command with --delete frees {total}.")

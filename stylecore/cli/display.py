@@ -13,6 +13,8 @@ from stylecore.console import printable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from stylecore.reports.blocks import Block
+
 console = Console(markup=False, emoji=False, highlight=False)
 if not console.is_terminal:
     console.width = 160  # A log file should not break names across lines.
@@ -31,8 +33,14 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     console.print(table)
 
 
-def show_summary(summary: "pd.DataFrame") -> None:
-    from stylecore.reports.table import summary_tables
+def show_blocks(blocks: Iterable["Block"]) -> None:
+    from stylecore.reports.formats import terminal
 
-    for part in summary_tables(summary):
+    for part in terminal(blocks):
         console.print(part)
+
+
+def show_summary(*summaries: "pd.DataFrame") -> None:
+    from stylecore.reports.table import joined, summary_tables
+
+    show_blocks(summary_tables(joined(summaries)))

@@ -1,12 +1,12 @@
 """Laying patterns on garments, and the options that `translate` shares for that."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 import stylecore
-from stylecore.cli.options import Device, Parser, Workspace, assignments
+from stylecore.cli.options import Device, Parser, Workspace, assignments, given
 
 Patterns = Annotated[
     list[str] | None,
@@ -17,10 +17,6 @@ Blend = Annotated[str | None, Option(help="cloth (default), or paper for the pap
 Scale = Annotated[float | None, Option(help="A tile's width as a share of the photo's height. Default: 0.2.")]
 Angle = Annotated[float | None, Option(help="The pattern's angle, in degrees anticlockwise.")]
 Opacity = Annotated[float | None, Option(help="From 0 to 1. Default: 1 for cloth, 0.7 for paper.")]
-
-
-def fabric(**settings: Any) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if value is not None}
 
 
 def fuse(
@@ -43,7 +39,7 @@ def fuse(
         out=out,
         mask=mask,
         parser=parser,
-        fabric=fabric(blend=blend, scale=scale, angle=angle, opacity=opacity),
+        fabric=given(blend=blend, scale=scale, angle=angle, opacity=opacity),
         workspace=workspace,
         device=device,
     )

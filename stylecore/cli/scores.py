@@ -7,26 +7,36 @@ from typer import Argument, Option
 
 import stylecore
 from stylecore.cli.display import show, show_summary
-from stylecore.cli.options import Device, Metrics, Run, Workspace
+from stylecore.cli.options import Device, Metrics, Protocol, Runs, Workspace
 
 
 def evaluate(
-    run: Run,
+    runs: Runs,
     dataset: Annotated[str | None, Option(help="Default: the version that the run was trained on.")] = None,
     split: Annotated[str, Option(help="train, val or test.")] = "test",
     metrics: Metrics = None,
+    protocol: Protocol = "default",
     size: Annotated[int | None, Option(help="Score at this width, in pixels. Default: the model's.")] = None,
     aspect: Annotated[float | None, Option(help="Height over width. Default: the model's.")] = None,
     workspace: Workspace = None,
     device: Device = None,
 ) -> None:
-    """Score a run in both directions, beside the identity baseline."""
-    result = stylecore.evaluate(
-        run, dataset=dataset, split=split, metrics=metrics, size=size, aspect=aspect, workspace=workspace, device=device
+    """Score runs in every direction, beside the identity baseline."""
+    results = stylecore.evaluate_all(
+        runs,
+        dataset=dataset,
+        split=split,
+        metrics=metrics,
+        protocol=protocol,
+        size=size,
+        aspect=aspect,
+        workspace=workspace,
+        device=device,
     )
-    show_summary(result.summary)
-    show(f"Before and after: {result.sheet}")
-    show(f"All pictures: {result.outputs}")
+    show_summary(*(result.summary for result in results))
+    for result in results:
+        show(f"Before and after: {result.sheet}")
+        show(f"All pictures: {result.outputs}")
 
 
 def score(
@@ -35,8 +45,11 @@ def score(
     out: Annotated[Path, Option(help="The Parquet file to write.")],
     real: Annotated[Path | None, Option(help="Real pictures of the target domain, for fid and kid.")] = None,
     metrics: Metrics = None,
+    protocol: Protocol = "default",
     workspace: Annotated[Path | None, Option(hidden=True)] = None,  # Scripts pass it to every command.
     device: Device = None,
 ) -> None:
     """Score any folder of outputs against its inputs."""
-    show_summary(stylecore.score(inputs, outputs, out=out, real=real, metrics=metrics, device=device).summary)
+    show_summary(
+        stylecore.score(inputs, outputs, out=out, real=real, metrics=metrics, protocol=protocol, device=device).summary
+    )

@@ -2,21 +2,21 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
-from stylecore.devices import exact_inference, within_memory
 from stylecore.methods.cycle_config import CycleConfig, cycle_defaults
+from stylecore.methods.cycle_translator import CycleTranslator
 from stylecore.nets.backbones import ResNetFeatures, backbone
 from stylecore.nets.generators import GeneratorPair
 from stylecore.nets.published import PUBLISHED, PatchGan
 from stylecore.nets.quick import QUICK, FeatureDiscriminator
 from stylecore.samples import Batch, Sample
-from stylecore.tensors import to_pictures, to_tensor
+from stylecore.tensors import to_tensor
+from stylecore.training import ranks
 from stylecore.training.losses import LeastSquares, Objective
 from stylecore.training.method import Method, Preset, Progress, Translator
 from stylecore.training.pool import PicturePool
@@ -26,23 +26,10 @@ DIRECTIONS = ((0, 1), (1, 0))
 """(source, target) as positions in the run's domains. A loss is named after its target: `cycle/1`."""
 
 
-@dataclass(frozen=True)
-class CycleTranslator:
-    generators: GeneratorPair
-    domains: Sequence[str]
-
-    def __call__(self, samples: Sequence[Sample], target: str) -> list[Sample]:
-        device, pictures = next(self.generators.parameters()).device, [sample.picture for sample in samples]
-        needed = sum(picture.size // 3 for picture in pictures) * self.generators.bytes_per_pixel
-        with within_memory(needed, device), exact_inference(device):
-            outputs = to_pictures(self.generators(to_tensor(pictures, device), self.domains.index(target)))
-        return [Sample(sample.key, output) for sample, output in zip(samples, outputs, strict=True)]
-
-
 class CycleGan(Method[CycleConfig]):
     config_type = CycleConfig
-    summary: ClassVar[str] = "two generators, tied by a cycle loss"
     domain_count = 2
+    network_settings = ("recipe", "width", "blocks")
     shares_outer_parts: ClassVar[bool] = False
 
     def __init__(self, config: CycleConfig, device: torch.device) -> None:
@@ -66,9 +53,9 @@ class CycleGan(Method[CycleConfig]):
             **{f"pool/{domain}": pool for domain, pool in enumerate(self.pools)},
         }
 
-    def start_from(self, model: nn.Module) -> None:
+    def start_from(self, weights: Mapping[str, Tensor]) -> None:
         for network in (self.generators, self.model):
-            network.load_state_dict(model.state_dict())
+            network.load_state_dict(weights, strict=False)  # An imported generator has one direction.
 
     @classmethod
     def defaults(cls, preset: Preset, overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,7 +82,7 @@ class CycleGan(Method[CycleConfig]):
         config = self.config
         rate = config.learning_rate * linear_decay(progress, config.decay_from)
         pictures = [self._inputs(samples) for samples in batch]
-        reals, *further = zip(*(domain.split(config.batch_size) for domain in pictures), strict=True)
+        reals, *further = zip(*(map(ranks.share, domain.split(config.batch_size)) for domain in pictures), strict=True)
 
         losses = self._update(reals, rate, progress)
         for reals in further:

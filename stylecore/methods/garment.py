@@ -10,14 +10,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stylecore.devices import exact_inference
+from stylecore.guides import Mode
 from stylecore.images import stretch, to_height
 from stylecore.methods.cycle_config import CycleConfig
 from stylecore.methods.cyclegan import CycleGan
 from stylecore.nets.backbones import ResNetFeatures, backbone
 from stylecore.nets.garments import ShapeDiscriminator, union
 from stylecore.samples import Sample
-from stylecore.tensors import to_pictures, to_tensor
-from stylecore.training.method import Preset, Translator, requested_size
+from stylecore.tensors import to_device, to_pictures, to_tensor
+from stylecore.training.method import Graph, Preset, Translator, requested_size
 
 INSTANCES_AT_A_TIME = 2
 
@@ -30,7 +31,7 @@ _PRESETS: dict[Preset, dict[str, Any]] = {
 
 def to_scene(samples: Sequence[Sample], masks: int, device: torch.device) -> Tensor:
     """Pictures with `masks` mask channels, the last of which takes all further instances."""
-    numbers = torch.from_numpy(np.stack([sample.mask for sample in samples])).to(device).clamp(max=masks)
+    numbers = to_device(np.stack([sample.mask for sample in samples]), device).clamp(max=masks)
     channels = functional.one_hot(numbers.long(), masks + 1)[..., 1:].permute(0, 3, 1, 2) * 2.0 - 1
     return torch.cat([to_tensor([sample.picture for sample in samples], device), channels], 1)
 
@@ -41,7 +42,7 @@ def outside(scene: Tensor, translated: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class GarmentTranslator:
+class GarmentTranslator(Translator):
     """Works at the model's height, and scales the picture and the new mask back."""
 
     generators: nn.Module
@@ -51,6 +52,14 @@ class GarmentTranslator:
 
     def __call__(self, samples: Sequence[Sample], target: str) -> list[Sample]:
         return [self._translate(sample, self.domains.index(target)) for sample in samples]
+
+    def graph(self, target: str, mode: Mode) -> Graph:
+        def run(picture: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+            result = self.generators(torch.cat([picture, masks], 1), self.domains.index(target)).clamp(-1, 1)
+            return result[:, :3], result[:, 3:]
+
+        inputs = {"picture": 3, "masks": min(self.masks, INSTANCES_AT_A_TIME)}
+        return Graph(self.generators, run, inputs, ["output", "new_masks"])
 
     def _translate(self, sample: Sample, target: int) -> Sample:
         device, shape = next(self.generators.parameters()).device, sample.picture.shape[:2]

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from stylecore.samples import Sample
 
-IDENTITY = "identity"
-
 
 def identity(samples: Sequence[Sample], target: str) -> list[Sample]:
     return list(samples)

@@ -1,6 +1,5 @@
 """InstaGAN (Mo, Cho and Shin, 2019), which translates a picture together with its instances' masks."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from stylecore.methods.cycle_config import CycleConfig
 from stylecore.methods.cyclegan import DIRECTIONS
 from stylecore.methods.garment import INSTANCES_AT_A_TIME, GarmentCycle, outside
 from stylecore.nets.garments import InstanceDiscriminator, InstanceGeneratorPair
+from stylecore.training import ranks
 from stylecore.training.method import Preset, Progress
 
 
@@ -25,7 +25,6 @@ class InstaGanConfig(CycleConfig):
 class InstaGan(GarmentCycle):
     config_type = InstaGanConfig
     config: InstaGanConfig
-    summary = "translates a picture with the masks of its instances"
     mask_channels = MAX_INSTANCES
 
     @classmethod
@@ -53,23 +52,33 @@ class InstaGan(GarmentCycle):
         """Two instances at a time, each pair with its own updates, starting from the last pair's picture."""
         # A domain's pictures so far, with the masks translated so far. Real masks wait in `reals`.
         scenes = [torch.cat([real[:, :3], torch.full_like(real[:, 3:], -1)], 1) for real in reals]
-        terms: dict[str, list[Tensor]] = defaultdict(list)
-        for first in range(3, 3 + MAX_INSTANCES, INSTANCES_AT_A_TIME):
-            chunk = [0, 1, 2, *range(first, first + INSTANCES_AT_A_TIME)]
-            active = [(real[:, first].amax((1, 2)) > 0) | (first == 3) for real in reals]
-            inputs = [
-                torch.cat([scene[:, :3], real[:, chunk[3:]]], 1)[rows]
-                for scene, real, rows in zip(scenes, reals, active, strict=True)
-            ]
-            fakes, judged = {}, {}
-            for source, target in DIRECTIONS:
-                if active[source].any():
-                    fakes[target] = self.generators(inputs[source], target)
-                    judged[target] = scenes[source][active[source]]
-                    judged[target][:, chunk] = fakes[target]
-                    scenes[source][active[source]] = judged[target].detach()
-            if fakes:
-                losses = self._update_generators(inputs, fakes, judged, rate)
-                for name, loss in (losses | self._update_discriminators(reals, judged, rate, progress)).items():
-                    terms[name].append(loss.detach())
-        return {name: torch.stack(values).mean() for name, values in terms.items()}
+        terms = self._update_pair(reals, scenes, 3, rate, progress)
+        reals, scenes = list(map(ranks.gathered, reals)), list(map(ranks.gathered, scenes))
+        with ranks.replicated():  # Few pictures have further instances.
+            for first in range(3 + INSTANCES_AT_A_TIME, 3 + MAX_INSTANCES, INSTANCES_AT_A_TIME):
+                further = self._update_pair(reals, scenes, first, rate, progress)
+                terms |= {name: (terms[name] + loss) / 2 for name, loss in further.items()}
+        return terms
+
+    def _update_pair(
+        self, reals: Sequence[Tensor], scenes: Sequence[Tensor], first: int, rate: float, progress: Progress
+    ) -> dict[str, Tensor]:
+        """Translates the masks from channel `first`, and writes the results into `scenes`."""
+        chunk = [0, 1, 2, *range(first, first + INSTANCES_AT_A_TIME)]
+        active = [(real[:, first].amax((1, 2)) > 0) | (first == 3) for real in reals]
+        inputs = [
+            torch.cat([scene[:, :3], real[:, chunk[3:]]], 1)[rows]
+            for scene, real, rows in zip(scenes, reals, active, strict=True)
+        ]
+        fakes, judged = {}, {}
+        for source, target in DIRECTIONS:
+            if active[source].any():
+                fakes[target] = self.generators(inputs[source], target).float()
+                judged[target] = scenes[source][active[source]]
+                judged[target][:, chunk] = fakes[target]
+                scenes[source][active[source]] = judged[target].detach()
+        if not fakes:
+            return {}
+        losses = self._update_generators(inputs, fakes, judged, rate)
+        losses |= self._update_discriminators(reals, judged, rate, progress)
+        return {name: loss.detach() for name, loss in losses.items()}

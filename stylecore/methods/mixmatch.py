@@ -50,7 +50,6 @@ def change_term(x: Tensor, g_x: Tensor, y: Tensor, f_y: Tensor) -> Tensor:
 class MixMatch(GarmentCycle):
     config_type = MixMatchConfig
     config: MixMatchConfig
-    summary = "changes a garment's cut, guided by its mask"
     mask_channels = 1
 
     @classmethod

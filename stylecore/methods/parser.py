@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -12,51 +13,73 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stylecore import pretrained
-from stylecore.devices import exact_inference
+from stylecore.devices import Precision, exact_inference
 from stylecore.garments import PARSER_CLASSES, parser_labels
+from stylecore.guides import Mode
 from stylecore.images import to_height
-from stylecore.nets.backbones import stored_state
-from stylecore.nets.parser import PyramidParser
+from stylecore.nets.parser import GarmentParser
 from stylecore.samples import Batch, Sample
-from stylecore.tensors import to_tensor
-from stylecore.training.method import Method, MethodConfig, Preset, Progress, Translator
+from stylecore.tensors import to_device, to_tensor
+from stylecore.training import ranks
+from stylecore.training.method import Graph, Method, MethodConfig, Preset, Progress, Translator
 from stylecore.training.updates import descend, linear_decay
 
 _WARM_UP_STEPS = 50
+_LOWER = [list(PARSER_CLASSES).index(name) for name in ("trousers", "skirt", "shorts", "dress")]
+_DISTANCES, _LIKE_COLOUR, _ROUNDS = (2, 5), 0.15, 4
 
 
 class ParserConfig(MethodConfig):
-    recipe: Literal["pyramid"] = "pyramid"
-    batch_size: int = Field(ge=2, le=4096)
+    recipe: Literal["dinov2"] = "dinov2"
+    precision: Precision = "mixed"
     width: int = Field(ge=1, le=512)
+    blocks: int = Field(12, ge=1, le=12)
+    tuned_blocks: int = Field(ge=0, le=12)
+    """How many of the encoder's last blocks learn too."""
     learning_rate: float = Field(2e-3, gt=0)
-    encoder_rate_share: float = Field(0.3, ge=0)
+    encoder_rate_share: float = Field(0.01, ge=0)
     weight_decay: float = Field(0.05, ge=0)
 
 
 _PRESETS: dict[Preset, dict[str, Any]] = {
-    "tiny": {"size": 32, "width": 8, "batch_size": 2, "steps": 10, "checkpoint_every": 5, "validate_every": 0},
-    "small": {
-        "size": 128,
-        "width": 64,
-        "batch_size": 8,
-        "steps": 3000,
-        "checkpoint_every": 250,
-        "validate_every": 1000,
-    },
-    "paper": {
-        "size": 320,
-        "width": 128,
-        "batch_size": 16,
-        "epochs": 200,
-        "checkpoint_every": 500,
-        "validate_every": 1000,
-    },
+    "tiny": {"size": 32, "width": 8, "blocks": 1, "tuned_blocks": 1, "batch_size": 2, "steps": 10},
+    "small": {"size": 224, "width": 32, "tuned_blocks": 4, "batch_size": 4, "steps": 1200},
+    "paper": {"size": 448, "width": 64, "tuned_blocks": 12, "batch_size": 16, "epochs": 100},
 }
 
 
+def _of_one_garment(chances: Tensor) -> Tensor:
+    """A person mostly wears one lower garment, so each pixel's choice among them leans to the picture's."""
+    lower = chances[:, _LOWER]
+    leaning = lower * lower.sum((2, 3), keepdim=True)
+    leaning = leaning / (leaning.sum(1, keepdim=True) + 1e-12) * lower.sum(1, keepdim=True)
+    return chances.index_copy(1, torch.tensor(_LOWER, device=chances.device), leaning)
+
+
+def _along_edges(chances: Tensor, pictures: Tensor) -> Tensor:
+    """At the pictures' size, averaged with near pixels of like colour, which moves borders onto the photo's edges."""
+    (height, width), reach = pictures.shape[2:], max(_DISTANCES)
+
+    def neighbours(maps: Tensor) -> list[Tensor]:
+        padded = functional.pad(maps, (reach,) * 4, "replicate")
+        corners = (
+            (reach + a * d, reach + b * d) for d in _DISTANCES for a, b in product((-1, 0, 1), repeat=2) if a or b
+        )
+        return [padded[..., top : top + height, left : left + width] for top, left in corners]
+
+    chances = functional.interpolate(chances.contiguous(), (height, width), mode="bilinear")
+    weights = [
+        (-(other - pictures).square().sum(1, keepdim=True) / _LIKE_COLOUR**2).exp() for other in neighbours(pictures)
+    ]
+    for _ in range(_ROUNDS):
+        for weight, other in zip(weights, neighbours(chances), strict=True):
+            chances.addcmul_(weight, other)
+        chances /= chances.sum(1, keepdim=True)
+    return chances
+
+
 @dataclass(frozen=True)
-class Parse:
+class Parse(Translator):
     """Returns each picture as it is, with a label map of its size in CCP's numbering."""
 
     network: nn.Module
@@ -66,31 +89,42 @@ class Parse:
         device = next(self.network.parameters()).device
         with exact_inference(device):
             pictures = to_tensor([to_height(sample.picture, self.height) for sample in samples], device)
-            self.network.eval()
-            logits = self.network(pictures) + self.network(pictures.flip(3)).flip(3)
+            logits = (self.network(pictures) + self.network(pictures.flip(3)).flip(3)) / 2
+            chances = _along_edges(_of_one_garment(logits.softmax(1)), pictures.contiguous())
             # Class by class, so that a large photo never needs all classes' maps at its own size.
             shape = (len(samples), 1, *samples[0].picture.shape[:2])
             best, classes = logits.new_full(shape, -math.inf), logits.new_zeros(shape, dtype=torch.uint8)
-            for position, scores in enumerate(logits.split(1, 1)):
+            for position, scores in enumerate(chances.split(1, 1)):
                 scores = functional.interpolate(scores, shape[2:], mode="bilinear")
                 classes.masked_fill_(scores > best, position)
                 best = best.maximum(scores)
         return [replace(s, labels=parser_labels(c[0])) for s, c in zip(samples, classes.cpu().numpy(), strict=True)]
 
+    def graph(self, target: str, mode: Mode) -> Graph:
+        def run(picture: Tensor) -> tuple[Tensor]:
+            return (functional.interpolate(self.network(picture), picture.shape[2:], mode="bilinear"),)
+
+        return Graph(self.network, run, {"picture": 3}, ["logits"])
+
 
 class Parser(Method[ParserConfig]):
     config_type = ParserConfig
-    summary = "finds garments in photos; learns from label maps"
     domain_count = 0
     needs = "classes"
+    network_settings = ("width", "blocks")
 
     def __init__(self, config: ParserConfig, device: torch.device) -> None:
         self.config, self.device = config, device
         network = self.build_model(config)
-        network.encoder.load_state_dict(stored_state(network.encoder, pretrained.RESNET18))
-        self.model = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.encoder.load_pretrained(pretrained.DINOV2.path())
+        self.model = network.to(device)
+        network.encoder.requires_grad_(False)
+        tuned = network.encoder.blocks[max(0, config.blocks - config.tuned_blocks) :].requires_grad_(True)
         decoder = [value for name, value in network.named_parameters() if not name.startswith("encoder.")]
-        groups = [{"params": network.encoder.parameters(), "share": config.encoder_rate_share}, {"params": decoder}]
+        groups: list[dict[str, Any]] = [
+            {"params": tuned.parameters(), "share": config.encoder_rate_share},
+            {"params": decoder},
+        ]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
         self.parts = {"network": self.model, "optimiser": self.optimiser}
 
@@ -99,25 +133,28 @@ class Parser(Method[ParserConfig]):
         settings = _PRESETS[preset]
         size = overrides.get("size", settings["size"])
         framing = {"aspect": 1.5, "load_size": size, "crop_size": size}
-        return settings | framing | {"preview_every": settings["checkpoint_every"] * 2, "validation_pictures": 500}
+        every = (5, 10, 0) if preset == "tiny" else (200, 400, 1200)
+        looks = dict(zip(("checkpoint_every", "preview_every", "validate_every"), every, strict=True))
+        return settings | framing | looks | {"validation_pictures": 500}
 
     @classmethod
-    def build_model(cls, config: ParserConfig) -> PyramidParser:
-        return PyramidParser(config.width, len(PARSER_CLASSES))
+    def build_model(cls, config: ParserConfig) -> GarmentParser:
+        return GarmentParser(config.blocks, config.width, len(PARSER_CLASSES))
 
     @classmethod
     def translator(cls, model: nn.Module, config: ParserConfig, domains: Sequence[str]) -> Translator:
         return Parse(model, config.frame.height)
 
-    def start_from(self, model: nn.Module) -> None:
-        self.model.load_state_dict(model.state_dict())
+    def start_from(self, weights: Mapping[str, Tensor]) -> None:
+        self.model.load_state_dict(weights)
 
     def step(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
         (samples,) = batch
         pictures = to_tensor([sample.picture for sample in samples], self.device)
-        classes = torch.from_numpy(np.stack([sample.mask for sample in samples])).to(self.device)
-        pictures, classes = _varied(pictures, classes, progress.random)
-        logits = self.model.train()(pictures).contiguous()
+        classes = to_device(np.stack([sample.mask for sample in samples]), self.device)
+        with torch.autocast(self.device.type, enabled=False):  # A sampling grid needs float32's digits.
+            pictures, classes = map(ranks.share, _varied(pictures, classes, progress.random))
+        logits = self.model(pictures).float().contiguous()
         # A pixel's target is the share of each class among the pixels that it covers.
         truth = functional.one_hot(classes.long(), len(PARSER_CLASSES)).permute(0, 3, 1, 2).float()
         truth = functional.adaptive_avg_pool2d(truth, logits.shape[-2:])
@@ -136,7 +173,7 @@ def _varied(pictures: Tensor, classes: Tensor, random: np.random.Generator) -> t
     """Zoom, shift, shear, light and colour, since users' photos are framed less alike than CCP's."""
 
     def draw(spread: float, *shape: int) -> Tensor:
-        return pictures.new_tensor(random.uniform(-spread, spread, (len(pictures), *shape)))
+        return to_device(random.uniform(-spread, spread, (len(pictures), *shape)).astype(np.float32), pictures.device)
 
     linear = (torch.eye(2, device=pictures.device) + draw(0.08, 2, 2)) * draw(0.25, 1, 1).exp()
     grid = functional.affine_grid(torch.cat([linear, draw(0.15, 2, 1)], 2), list(pictures.shape), False)

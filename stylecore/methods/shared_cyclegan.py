@@ -6,5 +6,4 @@ from stylecore.methods.cyclegan import CycleGan
 class SharedCycleGan(CycleGan):
     """Keeps CycleGAN's norm and rate, not the paper's, so that a comparison shows the architecture alone."""
 
-    summary = "CycleGAN with one encoder and one decoder for both directions"
     shares_outer_parts = True

@@ -26,7 +26,6 @@ _RECIPES: dict[str, dict[str, Any]] = {
 
 class Wgan(CycleGan):
     config_type = WganConfig
-    summary = "CycleGAN with a Wasserstein critic and gradient penalty"
 
     def __init__(self, config: WganConfig, device: torch.device) -> None:
         super().__init__(config, device)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,9 +13,13 @@ from scipy.special import stdtrit
 
 from stylecore.errors import BadFileError
 from stylecore.images import LabelMap, Picture
+from stylecore.metrics.protocols import Protocol
+from stylecore.nets.backbones import Inception
 from stylecore.pretrained import Weights
 
 Floats = NDArray[np.float64]
+Extracted = dict[str, list[tuple[str, NDArray[np.float32]]]]
+"""By key, each picture's checksum and Inception features."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,13 @@ class Features:
     per_key: int = 1
     """How many pictures in a row are outputs of one input."""
 
+    @classmethod
+    def of(cls, extracted: Extracted) -> Self:
+        if not extracted:
+            return cls(torch.empty(0, 0), 0)
+        contents, rows = zip(*(item for key in sorted(extracted) for item in extracted[key]), strict=True)
+        return cls(torch.from_numpy(np.stack(rows)), len(set(contents)), len(rows) // len(extracted))
+
     def __len__(self) -> int:
         return len(self.pooled)
 
@@ -83,6 +95,12 @@ class Pair:
     mask: LabelMap | None = None
     new_mask: LabelMap | None = None
     target: Target | None = None
+    further: Sequence[Picture] = ()
+    """The input's other outputs, where a method has many styles."""
+    memo: dict[str, Any] = field(default_factory=dict)
+    """Work on the outputs that several metrics share."""
+    source_memo: dict[str, Any] = field(default_factory=dict)
+    """Work on the input, which its pairs with other runs' outputs share."""
 
 
 def input_and_output(pair: Pair) -> tuple[Picture, Picture]:
@@ -91,30 +109,58 @@ def input_and_output(pair: Pair) -> tuple[Picture, Picture]:
     return pair.source, pair.output
 
 
+Scorer = Callable[[Pair, torch.device], float]
+Operands = Callable[[Pair], tuple[Picture, Picture]]
+Measure = Callable[[Picture, Picture, torch.device], float]
+
+
+def _mean_over_outputs(measure: Measure, operands: Operands, pair: Pair, device: torch.device) -> float:
+    outputs = (pair.output, *pair.further)
+    return sum(measure(*operands(replace(pair, output=output)), device) for output in outputs) / len(outputs)
+
+
+def comparing(measure: Measure, operands: Operands = input_and_output) -> Scorer:
+    return partial(_mean_over_outputs, measure, operands)
+
+
 @dataclass(frozen=True)
 class PictureMetric:
-    """Measures the two `operands` of each pair. Either function raises BadFileError for a pair that it cannot score."""
+    """A figure for each input. `score` raises BadFileError for a pair that it cannot score."""
 
     protocol: str
     higher_is_better: bool
-    measure: Callable[[Picture, Picture, torch.device], float]
+    score: Scorer
     bounds: tuple[float, float] = (0, math.inf)
     weights: Weights | None = None
-    operands: Callable[[Pair], tuple[Picture, Picture]] = input_and_output
     needs_real: bool = False
+    variant: Callable[[Protocol], "PictureMetric"] | None = None
+
+    def under(self, protocol: Protocol) -> "PictureMetric":
+        return self.variant(protocol) if self.variant else self
 
 
 @dataclass(frozen=True)
 class SetMetric:
-    """Judges the outputs as a set. `estimate` takes their features, then the real set's if it needs one."""
+    """Judges the outputs as a set. `estimate` takes their features, and the real set's or else the network."""
 
-    protocol: str
+    details: tuple[str, ...]
     higher_is_better: bool
-    estimate: Callable[..., Estimate]
+    estimate: Callable[[Features, Any], Estimate]
     minimum: int
     """The fewest distinct pictures, in each set, that give a value."""
     needs_real: bool
-    weights: Weights
+    network: type[Inception] = Inception
+
+    @property
+    def protocol(self) -> str:
+        return "; ".join([self.network.described(), *self.details])
+
+    @property
+    def weights(self) -> Weights:
+        return self.network.weights
+
+    def under(self, protocol: Protocol) -> Self:
+        return replace(self, network=protocol.inception)
 
 
 Metric = PictureMetric | SetMetric

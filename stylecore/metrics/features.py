@@ -10,61 +10,53 @@ from safetensors.torch import load, save
 
 from stylecore.devices import exact_inference
 from stylecore.images import Picture, pixel_sha256
-from stylecore.metrics.base import Features
+from stylecore.metrics.base import Extracted, Features
 from stylecore.nets.backbones import Inception, backbone
-from stylecore.pretrained import INCEPTION
 from stylecore.storage import FORMAT_VERSION, atomic, fingerprint
 from stylecore.tensors import to_tensor
-
-PROTOCOL = f"{INCEPTION.hub_name}, bilinear to 299 px in [-1, 1]"
-WIDTH = 2048
 
 
 class FeatureCollector:
     """Takes pictures of any size one by one, and keeps only their features. Every key must get equally many."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, device: torch.device, network: type[Inception] = Inception) -> None:
+        self.device, self.network = device, network
         self.batch_size = 64 if device.type == "cuda" else 2  # Two fit a processor's cache.
-        self.waiting: list[torch.Tensor] = []
-        self.pooled: dict[str, list[torch.Tensor]] = {}
-        self.keys: list[str] = []
-        self.contents: set[str] = set()
+        self.waiting: list[tuple[str, str, torch.Tensor]] = []
+        self.done: Extracted = {}
 
     def add(self, key: str, picture: Picture) -> None:
         with exact_inference(self.device):
-            self.waiting.append(Inception.resized(to_tensor([picture], self.device)))
-        self.keys.append(key)
-        self.contents.add(pixel_sha256(picture))
+            prepared = self.network.prepared(to_tensor([picture], self.device))
+        if self.waiting and self.waiting[0][2].shape != prepared.shape:
+            self.extracted()
+        self.waiting.append((key, pixel_sha256(picture), prepared))
         if len(self.waiting) == self.batch_size:
-            self._flush()
+            self.extracted()
 
-    def _flush(self) -> None:
+    def extracted(self) -> Extracted:
         if self.waiting:
+            keys, contents, pictures = zip(*self.waiting, strict=True)
             with exact_inference(self.device):
-                pooled = backbone(Inception, self.device)(torch.cat(self.waiting)).cpu()
-            for key, row in zip(self.keys, pooled, strict=True):
-                self.pooled.setdefault(key, []).append(row)
-            self.waiting, self.keys = [], []
-
-    def result(self) -> Features:
-        self._flush()
-        rows = [row for key in sorted(self.pooled) for row in self.pooled[key]]
-        if not rows:
-            return Features(torch.empty(0, WIDTH), 0)
-        return Features(torch.stack(rows), len(self.contents), len(rows) // len(self.pooled))
+                pooled = backbone(self.network, self.device)(torch.cat(pictures)).cpu().numpy()
+            for key, content, row in zip(keys, contents, pooled, strict=True):
+                self.done.setdefault(key, []).append((content, row))
+            self.waiting = []
+        return self.done
 
 
-def extract(pictures: Iterable[tuple[str, Picture]], device: torch.device) -> Features:
-    collector = FeatureCollector(device)
+def extract(
+    pictures: Iterable[tuple[str, Picture]], device: torch.device, network: type[Inception] = Inception
+) -> Extracted:
+    collector = FeatureCollector(device, network)
     for key, picture in pictures:
         collector.add(key, picture)
-    return collector.result()
+    return collector.extracted()
 
 
-def cached(folder: Path, content: str, compute: Callable[[], Features]) -> Features:
+def cached(folder: Path, network: type[Inception], content: str, compute: Callable[[], Features]) -> Features:
     """The features of the pictures that `content` fingerprints, computed once for each protocol."""
-    path = folder / f"{fingerprint(FORMAT_VERSION, PROTOCOL, content)}.safetensors"
+    path = folder / f"{fingerprint(FORMAT_VERSION, network.described(), content)}.safetensors"
     with suppress(FileNotFoundError, SafetensorError):
         stored = load(path.read_bytes())
         return Features(stored["pooled"], int(stored["distinct"]))

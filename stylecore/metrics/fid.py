@@ -5,8 +5,6 @@ import math
 import torch
 
 from stylecore.metrics.base import Estimate, Features, SetMetric
-from stylecore.metrics.features import PROTOCOL
-from stylecore.pretrained import INCEPTION
 
 
 def fid(outputs: Features, real: Features) -> Estimate:
@@ -31,4 +29,4 @@ def fid(outputs: Features, real: Features) -> Estimate:
     return estimate.noting("biased upwards at this count: compare equal counts only" if few else "")
 
 
-FID = SetMetric(PROTOCOL, higher_is_better=False, estimate=fid, minimum=10, needs_real=True, weights=INCEPTION)
+FID = SetMetric((), higher_is_better=False, estimate=fid, minimum=10, needs_real=True)

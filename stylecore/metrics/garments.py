@@ -7,9 +7,9 @@ import torch
 
 from stylecore.errors import BadFileError
 from stylecore.images import LabelMap, Picture
-from stylecore.metrics.base import Pair, PictureMetric
-from stylecore.metrics.psnr import PSNR
-from stylecore.metrics.ssim import SSIM
+from stylecore.metrics.base import Pair, PictureMetric, comparing
+from stylecore.metrics.psnr import PSNR, psnr
+from stylecore.metrics.ssim import SSIM, ssim
 
 
 def _style_and_output(pair: Pair) -> tuple[Picture, Picture]:
@@ -42,10 +42,16 @@ def _nearest_iou(shapes: LabelMap, mask: LabelMap, device: torch.device) -> floa
 SSIM_STYLE = replace(
     SSIM,
     protocol=SSIM.protocol.replace("the input", "a seeded real picture"),
-    operands=_style_and_output,
+    score=comparing(ssim, _style_and_output),
     needs_real=True,
 )
-BACKGROUND_PSNR = replace(PSNR, protocol=f"{PSNR.protocol}; outside the old and the new mask", operands=_backgrounds)
+BACKGROUND_PSNR = replace(
+    PSNR, protocol=f"{PSNR.protocol}; outside the old and the new mask", score=comparing(psnr, _backgrounds)
+)
 SHAPE_IOU = PictureMetric(
-    "the new mask against the nearest real one", True, _nearest_iou, (0, 1), operands=_shapes_and_mask, needs_real=True
+    "the new mask against the nearest real one",
+    True,
+    comparing(_nearest_iou, _shapes_and_mask),
+    (0, 1),
+    needs_real=True,
 )

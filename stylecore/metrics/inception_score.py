@@ -10,9 +10,7 @@ from torch.special import entr
 
 from stylecore.devices import exact_inference
 from stylecore.metrics.base import Estimate, Features, Floats, SetMetric
-from stylecore.metrics.features import PROTOCOL
 from stylecore.nets.backbones import Inception, backbone
-from stylecore.pretrained import INCEPTION
 
 MAX_SPLITS = 10
 MIN_SPLIT_SIZE = 100
@@ -39,17 +37,16 @@ def from_logits(logits: Tensor, by_key: Callable[[Floats], Floats] = np.asarray)
     return estimate.noting(f"cannot exceed {count}, the number of pictures" if count < MIN_SPLIT_SIZE else "")
 
 
-def inception_score(outputs: Features) -> Estimate:
+def inception_score(outputs: Features, network: type[Inception]) -> Estimate:
     cpu = torch.device("cpu")
     with exact_inference(cpu):
-        return from_logits(backbone(Inception, cpu).get_submodule("classifier")(outputs.pooled), outputs.by_key)
+        return from_logits(backbone(network, cpu).get_submodule("classifier")(outputs.pooled), outputs.by_key)
 
 
 INCEPTION_SCORE = SetMetric(
-    f"{PROTOCOL}; up to {MAX_SPLITS} splits of {MIN_SPLIT_SIZE} or more",
+    (f"up to {MAX_SPLITS} splits of {MIN_SPLIT_SIZE} or more",),
     higher_is_better=True,
     estimate=inception_score,
     minimum=2,
     needs_real=False,
-    weights=INCEPTION,
 )

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from stylecore.images import Picture
-from stylecore.metrics.base import PictureMetric
+from stylecore.metrics.base import PictureMetric, comparing
 
 
 def mse(source: Picture, output: Picture, device: torch.device) -> float:
@@ -12,4 +12,4 @@ def mse(source: Picture, output: Picture, device: torch.device) -> float:
     return float(np.square(difference, dtype=np.uint16).sum(dtype=np.uint64) / source.size)
 
 
-MSE = PictureMetric("against the input; per picture, range 255", False, mse, bounds=(0, 255**2))
+MSE = PictureMetric("against the input; per picture, range 255", False, comparing(mse), bounds=(0, 255**2))

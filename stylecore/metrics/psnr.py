@@ -5,7 +5,7 @@ import math
 import torch
 
 from stylecore.images import Picture
-from stylecore.metrics.base import PictureMetric
+from stylecore.metrics.base import PictureMetric, comparing
 from stylecore.metrics.mse import MSE, mse
 
 
@@ -14,4 +14,4 @@ def psnr(source: Picture, output: Picture, device: torch.device) -> float:
     return 10 * math.log10(255**2 / error) if error else math.inf
 
 
-PSNR = PictureMetric(MSE.protocol, True, psnr)
+PSNR = PictureMetric(MSE.protocol, True, comparing(psnr))

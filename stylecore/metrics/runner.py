@@ -1,4 +1,4 @@
-"""Scoring a stream of pictures with any choice of metrics, in one pass."""
+"""Scoring a stream of pictures with any choice of metrics, in one pass. Parts of a set can be measured apart."""
 
 import math
 from collections import Counter
@@ -10,8 +10,9 @@ import torch
 
 from stylecore.devices import exact_inference
 from stylecore.errors import BadFileError
-from stylecore.metrics.base import Estimate, Features, Metric, Pair, PictureMetric, SetMetric
+from stylecore.metrics.base import Estimate, Extracted, Features, Metric, Pair, PictureMetric, SetMetric
 from stylecore.metrics.features import FeatureCollector
+from stylecore.nets.backbones import Inception
 from stylecore.samples import Frame
 
 
@@ -28,7 +29,7 @@ class RealSet:
     """Real pictures of the target domain. Their features are asked for only if a metric uses them."""
 
     description: str
-    features: Callable[[], Features]
+    features: Callable[[type[Inception]], Features]
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,13 @@ class Score:
     """For a set metric, the inputs in the order of the estimate's first influences."""
 
 
-def protocol(metric: Metric, frame: Frame | None, real: RealSet | None) -> str:
+@dataclass(frozen=True)
+class Measured:
+    rows: Mapping[str, Sequence[PictureScore]]
+    features: Extracted
+
+
+def described(metric: Metric, frame: Frame | None, real: RealSet | None) -> str:
     """All that must be equal for two figures to be comparable, apart from the inputs."""
     parts = [metric.protocol, str(frame) if frame else "pictures as they are"]
     if metric.needs_real and real:
@@ -47,33 +54,50 @@ def protocol(metric: Metric, frame: Frame | None, real: RealSet | None) -> str:
     return "; ".join(parts)
 
 
+class Meter:
+    """Takes pairs one by one, and keeps their figures and features alone."""
+
+    def __init__(self, metrics: Mapping[str, Metric], device: torch.device, *, has_real: bool = True) -> None:
+        self.per_picture = {name: metric for name, metric in metrics.items() if isinstance(metric, PictureMetric)}
+        self.rows: dict[str, list[PictureScore]] = {name: [] for name in self.per_picture}
+        networks = [m.network for m in metrics.values() if isinstance(m, SetMetric) and (has_real or not m.needs_real)]
+        self.device, self.collector = device, FeatureCollector(device, networks[0]) if networks else None
+
+    def add(self, pair: Pair) -> None:
+        for name, metric in self.per_picture.items():
+            try:
+                with exact_inference(self.device):
+                    row = PictureScore(pair.key, pair.source_path, metric.score(pair, self.device))
+            except BadFileError as error:
+                row = PictureScore(pair.key, pair.source_path, None, str(error))
+            self.rows[name].append(row)
+        if self.collector:
+            for output in (pair.output, *pair.further):
+                self.collector.add(pair.key, output)
+
+    def result(self) -> Measured:
+        return Measured(self.rows, self.collector.extracted() if self.collector else {})
+
+
+def summarise(parts: Sequence[Measured], metrics: Mapping[str, Metric], real: RealSet | None) -> dict[str, Score]:
+    extracted = {key: value for part in parts for key, value in part.features.items()}
+    outputs, scores = Features.of(extracted), {}
+    for name, metric in metrics.items():
+        if isinstance(metric, SetMetric):
+            scores[name] = Score(estimate_set(metric, outputs, real), keys=sorted(extracted))
+        else:
+            rows = [row for part in parts for row in part.rows[name]]
+            scores[name] = Score(_mean(metric, rows), rows)
+    return scores
+
+
 def score_pairs(
     pairs: Iterable[Pair], metrics: Mapping[str, Metric], real: RealSet | None, device: torch.device
 ) -> dict[str, Score]:
-    per_picture = {name: metric for name, metric in metrics.items() if isinstance(metric, PictureMetric)}
-    rows: dict[str, list[PictureScore]] = {name: [] for name in per_picture}
-    collector = FeatureCollector(device)
-    collecting = any(isinstance(m, SetMetric) and (real or not m.needs_real) for m in metrics.values())
+    meter = Meter(metrics, device, has_real=real is not None)
     for pair in pairs:
-        for name, metric in per_picture.items():
-            rows[name].append(_measure(metric, pair, device))
-        if collecting:
-            collector.add(pair.key, pair.output)
-    outputs = collector.result()
-    return {
-        name: Score(estimate_set(metric, outputs, real), keys=sorted(collector.pooled))
-        if isinstance(metric, SetMetric)
-        else Score(_mean(metric, rows[name]), rows[name])
-        for name, metric in metrics.items()
-    }
-
-
-def _measure(metric: PictureMetric, pair: Pair, device: torch.device) -> PictureScore:
-    try:
-        with exact_inference(device):
-            return PictureScore(pair.key, pair.source_path, metric.measure(*metric.operands(pair), device))
-    except BadFileError as error:
-        return PictureScore(pair.key, pair.source_path, None, str(error))
+        meter.add(pair)
+    return summarise([meter.result()], metrics, real)
 
 
 def _mean(metric: PictureMetric, rows: Sequence[PictureScore]) -> Estimate:
@@ -97,11 +121,11 @@ def estimate_set(metric: SetMetric, outputs: Features, real: RealSet | None) -> 
         return Estimate(len(outputs), note="needs real pictures of the target domain (--real)")
     sets = {"outputs": outputs}
     if metric.needs_real and real and outputs.distinct >= metric.minimum:
-        sets["real pictures"] = real.features()
+        sets["real pictures"] = real.features(metric.network)
     for name, features in sets.items():
         if (distinct := min(features.distinct, len(features) // features.per_key)) < metric.minimum:
             return Estimate(len(outputs), note=f"needs {metric.minimum} distinct {name}, has {distinct}")
-    estimate = metric.estimate(*sets.values())
+    estimate = metric.estimate(outputs, sets.get("real pictures", metric.network))
     for name, features in sets.items():
         if features.distinct < len(features):
             estimate = estimate.noting(f"only {features.distinct} of the {len(features)} {name} differ")

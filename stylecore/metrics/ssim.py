@@ -5,7 +5,7 @@ from torch.nn.functional import conv2d
 
 from stylecore.errors import BadFileError
 from stylecore.images import Picture
-from stylecore.metrics.base import PictureMetric
+from stylecore.metrics.base import PictureMetric, comparing
 
 WINDOW = 11
 _GAUSSIAN = torch.softmax(-((torch.arange(WINDOW).double() - WINDOW // 2) ** 2) / (2 * 1.5**2), 0).float()
@@ -43,4 +43,4 @@ def _summed(source: Picture, output: Picture, device: torch.device) -> float:
     return similarity.sum(2).double().sum().item()
 
 
-SSIM = PictureMetric("against the input; Gaussian window, sigma 1.5, range 255", True, ssim, bounds=(-1, 1))
+SSIM = PictureMetric("against the input; Gaussian window, sigma 1.5, range 255", True, comparing(ssim), bounds=(-1, 1))

@@ -12,6 +12,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 from stylecore.nets import published, quick
 from stylecore.nets.generators import GeneratorPair, padded
+from stylecore.nets.layers import is_plain
 
 _SHARPNESS = 3
 _SKIN = (0.45, 0.1, -0.1)
@@ -34,8 +35,11 @@ def _binary(scores: Tensor) -> Tensor:
 
 def _with_coordinates(maps: Tensor) -> Tensor:
     """A hem's place on the figure is what tells garments apart."""
-    axes = [torch.linspace(-1, 1, side, device=maps.device) for side in maps.shape[-2:]]
-    grid = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(len(maps), -1, -1, -1)
+    axes = [
+        torch.arange(side, device=maps.device) * 2 / torch.full((), max(side - 1, 1), device=maps.device) - 1
+        for side in maps.shape[-2:]
+    ]
+    grid = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(maps.shape[0], -1, -1, -1)
     return torch.cat([maps, grid], 1).contiguous(memory_format=torch.channels_last)
 
 
@@ -72,7 +76,8 @@ class CutThenPaint(nn.Module):
 
     def forward(self, scene: Tensor, target: int) -> Tensor:
         picture, mask = scene.split([3, 1], 1)
-        scores = self.cutters(_with_coordinates(functional.avg_pool2d(scene, 2, ceil_mode=True)), target)[:, 3:4]
+        halved = functional.interpolate(scene, [(side + 1) // 2 for side in scene.shape[2:]], mode="bilinear")
+        scores = self.cutters(_with_coordinates(halved), target)[:, 3:4]
         new_mask = _binary(functional.interpolate(scores, scene.shape[-2:], mode="bilinear"))
         draft = _draft(picture, (mask.detach() + 1) / 2, (new_mask.detach() + 1) / 2)
         guided = torch.cat([draft, mask.detach(), new_mask.detach()], 1).contiguous(memory_format=torch.channels_last)
@@ -94,6 +99,9 @@ class ShapeDiscriminator(quick.FeatureDiscriminator):
 
 def _each_mask(encoder: Callable[[Tensor], list[Tensor]], masks: Tensor) -> list[Tensor]:
     """Feature maps as (sample, instance, channel, row, column); zero for absent instances, which cost nothing."""
+    if is_plain():  # A graph's shapes cannot depend on its values.
+        maps = [encoded.unflatten(0, masks.shape[:2]) for encoded in encoder(masks.flatten(0, 1)[:, None])]
+        return [features * _present(masks)[..., None] for features in maps]
     present = _present(masks).flatten(1)
     present = present | ~present.any()  # An encoder cannot take an empty batch.
     maps = []
@@ -130,7 +138,7 @@ class InstanceGenerator(nn.Module):
         outputs = []
         for at, present in enumerate(_present(masks).split(1, 1)):
             mask = masks[:, at : at + 1]
-            if present.any():
+            if is_plain() or present.any():
                 mask = self.mask_decoder(torch.cat([each[:, at], context], 1), *(skip[:, at] for skip in mask_skips))
             outputs.append(torch.where(present, _binary(mask) if self.is_quick else mask, -1))
         new = torch.cat(outputs, 1)

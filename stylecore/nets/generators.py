@@ -5,17 +5,26 @@ An encoder returns its feature maps, coarsest last. Transfer blocks change that 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 SIZE_MULTIPLE = 4
+Maps = TypeVar("Maps")
+
+
+def margins(height: int, width: int) -> list[int]:
+    """To a size that halves twice, and then leaves the two pixels each way that the residual blocks need."""
+    return [max((side + 3) // SIZE_MULTIPLE, 2) * SIZE_MULTIPLE - side for side in (height, width)]
 
 
 def padded(pictures: Tensor) -> Tensor:
-    """To a size that halves twice, and then leaves the two pixels each way that the residual blocks need."""
-    bottom, right = (max(-side % SIZE_MULTIPLE, 2 * SIZE_MULTIPLE - side) for side in pictures.shape[-2:])
-    return functional.pad(pictures, (0, right, 0, bottom), mode="replicate") if bottom or right else pictures
+    below, right = margins(*pictures.shape[-2:])
+    if torch.compiler.is_exporting() or below or right:
+        return functional.pad(pictures, (0, right, 0, below), mode="replicate")
+    return pictures
 
 
 class Residual(nn.Sequential):
@@ -48,10 +57,14 @@ class GeneratorPair(nn.Module):
         self.transfers = nn.ModuleList(stack(blocks - 2 * outer) for _ in range(2))
         self.decoders = nn.ModuleList(architecture.decoder(width, stack(outer), channels) for _ in range(copies))
         self.bytes_per_pixel = 4 * architecture.floats_per_pixel * width
+        self.stored_bytes_per_pixel = 2 * width
+        """In strips."""
 
     def forward(self, pictures: Tensor, target: int) -> Tensor:
         """Translates pictures of any size to domain 0 or 1."""
-        height, width = pictures.shape[-2:]
+        return self.unpadded(padded(pictures), target)[..., : pictures.shape[2], : pictures.shape[3]]
+
+    def unpadded(self, pictures: Maps, target: int) -> Maps:
         copy = target % len(self.encoders)
-        *finer, coarsest = self.encoders[copy](padded(pictures))
-        return self.decoders[copy](self.transfers[target](coarsest), *finer)[..., :height, :width]
+        *finer, coarsest = self.encoders[copy](pictures)
+        return self.decoders[copy](self.transfers[target](coarsest), *finer)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
 
 from stylecore.nets.generators import Architecture, Residual
@@ -43,6 +42,7 @@ class Decoder(nn.Module):
         self.blocks = blocks
         self.to_half = _stage(4 * width, 2 * width)
         self.to_full = _stage(2 * width, width)
+        self.doubled = nn.Upsample(scale_factor=2, mode="bilinear")
         self.head = _convolution(width, channels)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
@@ -51,18 +51,18 @@ class Decoder(nn.Module):
         features = self.blocks(features)
         for stage, skip in ((self.to_half, half), (self.to_full, full)):
             # Bilinear upsampling and a convolution leave no checkerboard.
-            features = stage(functional.interpolate(features, scale_factor=2, mode="bilinear")) + skip
+            features = stage(self.doubled(features)) + skip
         return pictures + self.head(features)
 
 
 QUICK = Architecture(Encoder, _block, Decoder, floats_per_pixel=9)
 
 
-def head(widths: Sequence[int], kernel: int, stride: int) -> nn.Module:
+def head(widths: Sequence[int], kernel: int, stride: int, scores: int = 1) -> nn.Module:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         layers += [spectral_norm(nn.Conv2d(inputs, outputs, kernel, stride, 1)), nn.LeakyReLU(0.2)]
-    return nn.Sequential(*layers, spectral_norm(nn.Conv2d(widths[-1], 1, 3, 1, 1)))
+    return nn.Sequential(*layers, spectral_norm(nn.Conv2d(widths[-1], scores, 3, 1, 1)))
 
 
 class FeatureDiscriminator(nn.Module):

@@ -1,54 +1,44 @@
-"""Summary rows as tables for a terminal."""
+"""The rows of an evaluation, as tables."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
-from rich import box
-from rich.table import Table
-from rich.text import Text
 
-from stylecore.console import printable
+from stylecore.reports.blocks import Block, Heading, Table, Text, margin, number
+from stylecore.reports.boards import with_entrants
 
 
-def _number(value: float) -> str:
-    return f"{value:.{0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 3}f}"
+def joined(summaries: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Every run's rows, then the baseline's that they share, once."""
+    measurement = ["evaluation", "source_domain", "target_domain", "mode", "variant", "metric"]
+    return pd.concat(summaries).drop_duplicates(measurement, keep="last", ignore_index=True)
 
 
-def _cell(row: Mapping[Any, Any]) -> str:
-    if math.isnan(row["value"]):
-        return "-"
-    if math.isnan(row["ci_low"]):
-        return _number(row["value"])
-    return f"{_number(row['value'])}\n±{_number(max(row['ci_high'] - row['value'], row['value'] - row['ci_low']))}"
-
-
-def summary_tables(summary: pd.DataFrame) -> Iterator[Table | Text]:
+def summary_tables(summary: pd.DataFrame) -> Iterator[Block]:
     """For each direction, a table with a line a run and a column a metric, then its notes."""
-    summary = summary.assign(run=summary["run"] + (" (" + summary["variant"].astype("string") + ")").fillna(""))
-    if summary["metric"].eq("iou").all():  # A parser has a line for each class instead.
-        summary = summary.assign(run=summary["target_domain"], target_domain=None, recipe=None)
-    for (source, target), rows in summary.groupby(["source_domain", "target_domain"], sort=False, dropna=False):
-        direction = "" if pd.isna(source) else f"{source} to {target}: "
-        yield Text(printable(f"{direction}{rows['count'].max()} pictures, ± 95% interval"), style="bold")
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        table.add_column("class" if "iou" in set(rows["metric"]) else "run", overflow="fold")
+    texts = ("source_domain", "target_domain", "mode", "variant", "recipe", "size", "note")
+    summary = with_entrants(summary.astype(dict.fromkeys(texts, "str")).fillna(dict.fromkeys(texts, "")))
+    parsing = summary["metric"].eq("iou").all()
+    if parsing:  # A parser has a line for each class instead.
+        summary = summary.assign(entrant=summary["target_domain"], target_domain="", recipe="")
+    for (source, target, _), rows in summary.groupby(["source_domain", "target_domain", "size"], sort=False):
+        yield Heading(f"{source} to {target}: " * bool(source) + f"{rows['count'].max()} pictures, ± 95% interval", 3)
         better = dict(zip(rows["metric"], rows["higher_is_better"], strict=True))
-        for metric, higher in better.items():
-            table.add_column(f"{metric} {'↑' if higher else '↓'}", justify="right", no_wrap=True)
         notes: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for run, scores in rows.groupby("run", sort=False):
-            by_metric = {row["metric"]: row for row in scores.to_dict("records")}
-            first = scores.iloc[0]
-            about = "" if pd.isna(first["recipe"]) else f"\n{first['recipe']} recipe, step {first['step']:.0f}"
-            table.add_row(Text(printable(str(run)) + about), *(_cell(by_metric[metric]) for metric in better))
-            for metric, row in by_metric.items():
+        lines = []
+        for name, scores in rows.groupby("entrant", sort=False):
+            cells, first = dict.fromkeys(better, Text("")), scores.iloc[0]
+            for row in scores.to_dict("records"):
+                cells[row["metric"]] = Text(
+                    number(row["value"]), detail=margin(row["value"], row["ci_low"], row["ci_high"])
+                )
                 if row["note"] and row["value"] != math.inf:
-                    notes[metric, row["note"]].append(str(run))
-        yield table
+                    notes[row["metric"], row["note"]].append(str(name))
+            about = f"{first['recipe']} recipe, step {first['step']:.0f}" if first["recipe"] else ""
+            lines.append([Text(str(name), detail=about), *cells.values()])
+        heads = (Text(f"{metric} {'↑' if higher else '↓'}") for metric, higher in better.items())
+        yield Table([Text("class" if parsing else "run"), *heads], lines)
         for (metric, note), runs in notes.items():
-            whose = "" if len(runs) == rows["run"].nunique() else f" of {', '.join(runs)}"
-            yield Text(printable(f"  {metric}{whose}: {note}"), style="dim")
-        yield Text()
+            yield Text(f"{metric}{'' if len(runs) == len(lines) else ' of ' + ', '.join(runs)}: {note}", "quiet")

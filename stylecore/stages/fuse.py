@@ -17,10 +17,11 @@ from stylecore.garments import CCP_LABELS, Region, label_values
 from stylecore.images import Picture, read_picture
 from stylecore.parallel import ordered_map
 from stylecore.sheets import Sheets, thumbnail
-from stylecore.stages.outputs import FINAL, Outcome, failure, generated_mark, write_output
+from stylecore.stages.marks import generated_mark, write_output, write_pages
+from stylecore.stages.outputs import Outcome, failure
 from stylecore.stages.photos import Input, Photo, from_files, load_parser
 from stylecore.storage import fingerprint
-from stylecore.workspace import PathLike, Workspace, user_path
+from stylecore.workspace import FINAL, PathLike, Workspace, user_path
 
 MAX_COMBINATIONS = 10_000
 _MAX_NAME_BYTES = 240
@@ -117,10 +118,10 @@ class Wardrobe:
                     outcome.outputs.append(path)
                     cells.append(cell)
                 if not single:
-                    outcome.sheets.extend(_saved(sheets.add(item.name, cells), out, len(outcome.sheets), mark))
+                    write_pages(sheets.add(item.name, cells), out / "contact-sheet", outcome.sheets, mark)
             except BadFileError as error:
                 outcome.add(failure(item.name, error))
-        outcome.sheets.extend(_saved(sheets.finish(), out, len(outcome.sheets), mark))
+        write_pages(sheets.finish(), out / "contact-sheet", outcome.sheets, mark)
         outcome.report(len(inputs), out)
         return outcome
 
@@ -143,12 +144,3 @@ class Wardrobe:
         path = path or base.with_name(name + FINAL)
         write_output(path, canvas, {**text, "stylecore:patterns": printable(", ".join(parts))})
         return path, thumbnail(canvas)
-
-
-def _saved(pages: Sequence[Picture], folder: Path, before: int, mark: Mapping[str, str]) -> list[Path]:
-    paths = [
-        folder / f"contact-sheet{f'-{n}' if n > 1 else ''}.png" for n in range(before + 1, before + 1 + len(pages))
-    ]
-    for path, page in zip(paths, pages, strict=True):
-        write_output(path, page, mark)
-    return paths

@@ -8,15 +8,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 
-from stylecore.console import say, track
+from stylecore.console import say
 from stylecore.datasets import find_kind
+from stylecore.datasets.examined import Examined, examined_table
 from stylecore.datasets.folder import FOLDER
 from stylecore.datasets.labelling import in_ccp_numbering
 from stylecore.datasets.layout import Entry, Listing
-from stylecore.datasets.manifest import CURRENT, INDEX, MANIFEST, REJECTED, Manifest, StoredFile
+from stylecore.datasets.manifest import CURRENT, EXAMINED, INDEX, MANIFEST, REJECTED, Manifest, StoredFile
 from stylecore.datasets.reader import Dataset
 from stylecore.datasets.records import Record, inspect, merge_identical
 from stylecore.datasets.shards import write_shards
@@ -26,7 +28,7 @@ from stylecore.errors import BadFileError, StylecoreError
 from stylecore.files import Failure, SourceFile, report_failures
 from stylecore.garments import CCP_LABELS
 from stylecore.images import read_bytes
-from stylecore.parallel import ordered_map
+from stylecore.parallel import SHARD_SIZE, in_shards, ordered_map, spread, thread_count
 from stylecore.samples import SPLITS, Split
 from stylecore.storage import (
     file_sha256,
@@ -40,6 +42,7 @@ from stylecore.storage import (
 )
 from stylecore.workspace import PathLike, Workspace
 
+T = TypeVar("T")
 REVISION = 1
 _REJECTED_SCHEMA = pa.schema({"source_path": pa.string(), "reason": pa.string()})
 
@@ -81,13 +84,18 @@ def ingest(
             listing = _with_added(listing, open_source(FOLDER, os.fspath(add), space, scratch))
         entries = [item for item in listing.items if isinstance(item, Entry)]
         failures = opened.failures + [item for item in listing.items if isinstance(item, Failure)]
-        inputs = _fingerprint([kind, max_size, listing.label_names, labeller and labeller.origin], entries, failures)
+        settings = fingerprint(REVISION, kind, max_size, listing.label_names, labeller and labeller.origin)
+        contents = _each(partial(_content, settings), entries, "Checking for changes")
+        inputs = _fingerprint(entries, contents, failures)
 
         dataset = _unchanged(space, name, inputs)
         if dataset is None:
-            records, failures = _examine(
-                entries, failures, partial(inspect, max_size=max_size, scratch=scratch, parser=labeller)
-            )
+            examine = partial(inspect, max_size=max_size, scratch=scratch, parser=labeller)
+            results = _examined(entries, contents, _current_folder(space, name), examine, here=labeller is not None)
+            found = [(c, record) for c, record in zip(contents, results, strict=True) if isinstance(record, Record)]
+            records, conflicts = merge_identical(record for _, record in found)
+            failures += [result for result in results if isinstance(result, Failure)] + conflicts
+            failures.sort(key=lambda failure: failure.source_path)
             if not records:
                 report_failures("Rejected", failures)
                 raise StylecoreError(f"{opened.description} has no usable pictures for the kind {kind!r}.")
@@ -108,6 +116,7 @@ def ingest(
                 label_names=list(listing.label_names),
                 files=_store(root / version, records, splits, failures),
             )
+            write_table(root / version / EXAMINED, examined_table(found))
             write_json(root / version / MANIFEST, manifest.model_dump())
             write_json(root / CURRENT, {"version": version, "source": opened.description})
             dataset = Dataset(name, root / version, manifest)
@@ -149,22 +158,40 @@ def _scratch(workspace: Workspace, name: str) -> Iterator[Path]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _fingerprint(settings: Sequence[object], entries: Sequence[Entry], failures: Sequence[Failure]) -> str:
-    """From the files' bytes, never their times."""
+def _of_shard(function: Callable[[Entry], T], entries: Sequence[Entry], advance: Callable[[int], None]) -> list[T]:
+    results = list(map(function, entries))
+    advance(len(entries))
+    return results
 
-    def content(file: SourceFile) -> str:
+
+def _each(function: Callable[[Entry], T], entries: Sequence[Entry], label: str, *, here: bool = False) -> list[T]:
+    size = max(1, min(SHARD_SIZE, len(entries) // (8 * thread_count())))
+    shards = spread(partial(_of_shard, function), in_shards(entries, size), label, threads=True, here=here)
+    return [result for shard in shards for result in shard]
+
+
+def _content(settings: str, entry: Entry) -> str:
+    """All that an entry's examination depends on: its files' bytes, never their times."""
+
+    def digest(file: SourceFile) -> str:
         try:
             return sha256(read_bytes(file.location))
         except BadFileError as error:
             return str(error)
 
-    def describe(entry: Entry) -> str:
-        mask = entry.mask and content(entry.mask.file)
-        return fingerprint(entry.file.name, content(entry.file), entry.domains, entry.split, entry.tags, mask)
+    mask = entry.mask and (digest(entry.mask.file), entry.mask.origin)
+    return sha256(repr((settings, digest(entry.file), mask, entry.domains, entry.needs_mask)).encode())[:32]
 
-    files = list(track(ordered_map(describe, entries, ahead=16), "Checking for changes", len(entries)))
-    rejected = sorted((failure.source_path, failure.reason) for failure in failures)
-    return fingerprint(REVISION, settings, files, rejected)
+
+def _fingerprint(entries: Sequence[Entry], contents: Sequence[str], failures: Sequence[Failure]) -> str:
+    files = [(entry.file.name, entry.split, entry.tags) for entry in entries]
+    return fingerprint(files, contents, sorted((failure.source_path, failure.reason) for failure in failures))
+
+
+def _current_folder(workspace: Workspace, name: str) -> Path | None:
+    with suppress(StylecoreError):
+        return Dataset.open(workspace, name).folder
+    return None
 
 
 def _unchanged(workspace: Workspace, name: str, inputs: str) -> Dataset | None:
@@ -178,14 +205,21 @@ def _unchanged(workspace: Workspace, name: str, inputs: str) -> Dataset | None:
     return None
 
 
-def _examine(
-    entries: Sequence[Entry], failures: Sequence[Failure], examine: Callable[[Entry], Record | Failure]
-) -> tuple[list[Record], list[Failure]]:
-    results = ordered_map(examine, entries, ahead=16)
-    examined = [*failures, *track(results, "Reading pictures", len(entries))]
-    records, conflicts = merge_identical(item for item in examined if isinstance(item, Record))
-    rejected = [item for item in examined if isinstance(item, Failure)] + conflicts
-    return records, sorted(rejected, key=lambda failure: failure.source_path)
+def _examined(
+    entries: Sequence[Entry],
+    contents: Sequence[str],
+    last: Path | None,
+    examine: Callable[[Entry], Record | Failure],
+    *,
+    here: bool,
+) -> list[Record | Failure]:
+    """Only what the last version does not know is decoded."""
+    known = list(map(Examined(last).record, contents, entries))
+    new = [entry for entry, record in zip(entries, known, strict=True) if record is None]
+    if len(new) < len(entries):
+        say(f"{len(entries) - len(new)} pictures are as in the last version.")
+    results = iter(_each(examine, new, "Reading pictures", here=here))
+    return [record or next(results) for record in known]
 
 
 def _earlier_splits(root: Path, records: Sequence[Record]) -> dict[str, Earlier]:

@@ -28,8 +28,8 @@ def contents(workspace: PathLike | None = None) -> Contents:
     return Contents(
         list(_readable(space.dataset_names(), lambda name: Dataset.open(space, name))),
         list(_readable(space.run_names(), lambda name: Run.read(space.run(name)))),
-        {name: method.summary for name, method in METHODS.items()},
-        {name: metric.protocol for name, metric in METRICS.items()},
+        METHODS.summaries,
+        METRICS.summaries,
     )
 
 

@@ -19,8 +19,8 @@ from stylecore.garments import CCP_LABELS, PARSER_GARMENTS, instances, is_shown,
 from stylecore.images import LabelMap, Picture, read_bytes, read_picture
 from stylecore.labels import checked_labels, decode_labels
 from stylecore.samples import Sample
-from stylecore.stages.outputs import is_ours
-from stylecore.stages.runs import load_model
+from stylecore.stages.marks import is_ours
+from stylecore.stages.models import load_model
 from stylecore.workspace import PathLike, Workspace, user_path
 
 
@@ -72,6 +72,12 @@ def from_dataset(dataset: Dataset, rows: Sequence[Row], *, masks: bool) -> list[
 
     ordered = sorted(rows, key=lambda row: row.source_path)
     return [Input(PurePosixPath(row.source_path), row.source_path, partial(load, row)) for row in ordered]
+
+
+def require_apart(source: Path, out: Path) -> None:
+    beside = out.resolve() == (source if source.is_dir() else source.parent).resolve()
+    if beside and (source.is_dir() or source.suffix.lower() == ".png"):
+        raise StylecoreError(f"Outputs in {out} would replace or mix with the inputs. Choose another folder.")
 
 
 def from_files(

@@ -1,18 +1,18 @@
 """A dataset's pictures at a model's size, as inputs or as a real set."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
-import torch
 
-from stylecore.console import track
 from stylecore.datasets.reader import Dataset, Row
+from stylecore.devices import pick_device
 from stylecore.images import LabelMap, Picture
-from stylecore.metrics.base import Features, Target
-from stylecore.metrics.features import cached, extract
+from stylecore.metrics.base import Extracted, Features, Target
+from stylecore.metrics.features import FeatureCollector, cached
 from stylecore.metrics.runner import RealSet
-from stylecore.parallel import ordered_map
+from stylecore.nets.backbones import Inception
+from stylecore.parallel import in_shards, ordered_map, spread
 from stylecore.samples import Frame, Sample
 from stylecore.storage import fingerprint
 from stylecore.workspace import Workspace
@@ -24,28 +24,46 @@ def framed(dataset: Dataset, row: Row, domain: str, frame: Frame) -> Sample:
 
 
 def real_set(
-    dataset: Dataset, rows: Sequence[Row], label: str, frame: Frame, workspace: Workspace, device: torch.device
+    dataset: Dataset, rows: Sequence[Row], label: str, frame: Frame, workspace: Workspace, device: str | None
 ) -> RealSet:
-    def compute() -> Features:
-        pictures = ordered_map(lambda row: (row.key, frame.fit(dataset.sample(row)).picture), rows)
-        return extract(track(pictures, f"Features of {label}", len(rows)), device)
-
     content = fingerprint([row.stored_sha256 for row in rows])
-    return RealSet(
-        f"{label} ({len(rows)} pictures, {content})",
-        cache(lambda: cached(workspace.cache / "features", f"{content} {frame}", compute)),
-    )
+
+    def features(network: type[Inception]) -> Features:
+        def compute() -> Features:
+            parts = spread(
+                partial(_extracted, dataset, frame, network, device), in_shards(rows), f"Features of {label}"
+            )
+            return Features.of({key: value for part in parts for key, value in part.items()})
+
+        return cached(workspace.cache / "features", network, f"{content} {frame}", compute)
+
+    return RealSet(f"{label} ({len(rows)} pictures, {content})", cache(features))  # type: ignore[arg-type]
+
+
+def _extracted(
+    dataset: Dataset,
+    frame: Frame,
+    network: type[Inception],
+    device: str | None,
+    rows: Sequence[Row],
+    advance: Callable[[int], None],
+) -> Extracted:
+    collector = FeatureCollector(pick_device(device), network)
+    for sample in ordered_map(lambda row: frame.fit(dataset.sample(row)), rows):
+        collector.add(sample.key, sample.picture)
+        advance(1)
+    return collector.extracted()
 
 
 def target_domain(dataset: Dataset, domain: str, frame: Frame) -> Target:
-    rows = dataset.rows(domain)
+    rows = cache(lambda: dataset.rows(domain))
 
     def partner(key: str) -> Picture:
         """Drawn by the input's key alone, so that every method is compared with the same picture."""
-        return frame.fit(dataset.sample(rows[int(fingerprint(key), 16) % len(rows)])).picture
+        return frame.fit(dataset.sample(rows()[int(fingerprint(key), 16) % len(rows())])).picture
 
     @cache
     def shapes() -> LabelMap:
-        return np.stack(list(ordered_map(lambda row: framed(dataset, row, domain, frame).mask, rows)))
+        return np.stack(list(ordered_map(lambda row: framed(dataset, row, domain, frame).mask, rows())))
 
     return Target(partner, shapes)

@@ -1,15 +1,15 @@
 """A run's record, `run.json`, and finding a run's model."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Literal, Self
 
-import torch
 from pydantic import Field
 
 from stylecore.config import Config
 from stylecore.console import say
 from stylecore.errors import StylecoreError, unknown
-from stylecore.methods.model_file import Model, RunSpec
+from stylecore.methods.spec import ModelCard, RunSpec
 from stylecore.storage import read_json, write_json
 from stylecore.workspace import PathLike, RunFolder, Workspace, user_path
 
@@ -30,10 +30,15 @@ class Run(Config):
     created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     spec: RunSpec
     ancestors: tuple[RunSpec, ...] = ()
+    terms: str = ""
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
         return cls.checked(read_json(folder.record))
+
+    def card(self, step: int, *, one_way: bool = False) -> ModelCard:
+        shared = {key: getattr(self, key) for key in ("experiment", "spec", "ancestors", "terms")}
+        return ModelCard(run=self.name, step=step, one_way=one_way, **shared)
 
     def saved(self, folder: RunFolder, **changes: Any) -> Self:
         run = self.model_copy(update=changes)
@@ -41,9 +46,22 @@ class Run(Config):
         return run
 
 
-def load_model(run: PathLike, workspace: Workspace, device: torch.device) -> Model:
-    """The model of a run in the workspace, or the one in a run's folder or a `.safetensors` file."""
-    name, path = str(run), user_path(run)
+def resolved(name: str, workspace: Workspace) -> str:
+    """The run that `EXPERIMENT@best` stands for; any other name as it is."""
+    experiment, _, mark = name.rpartition("@")
+    if mark != "best" or not experiment or user_path(name).exists():
+        return name
+    from stylecore.reports.library import Library  # pandas is slow to import.
+
+    if (best := (library := Library(workspace)).best_run(experiment)) is None:
+        raise StylecoreError(f"No run of the experiment {experiment} has passed its gates yet.")
+    library.require_whole()
+    return best
+
+
+def model_path(run: PathLike, workspace: Workspace) -> Path:
+    """Of a run in the workspace, or the one in a run's folder, or a `.safetensors` file."""
+    name, path = resolved(str(run), workspace), user_path(run)
     if name in workspace.run_names():
         path = workspace.run(name).model
         if not path.exists():
@@ -54,4 +72,4 @@ def load_model(run: PathLike, workspace: Workspace, device: torch.device) -> Mod
         path = RunFolder(path).model
     if not path.is_file():
         raise unknown("run", name, workspace.run_names())
-    return Model.load(path, device)
+    return path

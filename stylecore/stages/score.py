@@ -13,16 +13,17 @@ from stylecore.devices import pick_device
 from stylecore.errors import BadFileError, StylecoreError
 from stylecore.files import Failure, SourceFile, distinct_stems, find_pictures, report_failures
 from stylecore.images import Picture, read_picture
-from stylecore.methods.identity import IDENTITY
 from stylecore.metrics import fetch_weights, find_metrics
 from stylecore.metrics.base import Features, Pair
 from stylecore.metrics.features import extract
-from stylecore.metrics.runner import RealSet, protocol, score_pairs
+from stylecore.metrics.runner import RealSet, described, score_pairs
+from stylecore.nets.backbones import Inception
 from stylecore.parallel import ordered_map
-from stylecore.stages.outputs import MASK, is_ours
+from stylecore.reports.schema import IDENTITY
+from stylecore.stages.marks import is_ours
 from stylecore.stages.scoring import to_report
 from stylecore.storage import read_table, write_table
-from stylecore.workspace import PathLike, user_path
+from stylecore.workspace import MASK, PathLike, user_path
 
 _Match = tuple[str, SourceFile, SourceFile]
 
@@ -41,13 +42,14 @@ def score(
     out: PathLike,
     real: PathLike | None = None,
     metrics: str | Sequence[str] | None = None,
+    protocol: str = "default",
     device: str | None = None,
 ) -> Scored:
     """Pairs files by relative path without suffix, and scores them as they are.
 
     Rows per picture go to `out`, and the summary, with the identity baseline, to `<out's stem>.summary.parquet`.
     """
-    chosen, chosen_device = find_metrics(metrics), pick_device(device)
+    chosen, chosen_device = find_metrics(metrics, protocol), pick_device(device)
     sources, results, path = (user_path(place) for place in (inputs, outputs, out))
     if path.suffix.lower() != ".parquet" or path.is_dir():
         raise StylecoreError(f"The report needs a file name that ends in .parquet, not {path}.")
@@ -80,7 +82,7 @@ def score(
     reasons = {(row.source_path, row.note) for s in scores.values() for row in s.pictures if row.value is None}
     report_failures("Not fully scored:", (Failure(*reason) for reason in sorted(reasons)))
 
-    protocols = {name: protocol(metric, None, real_set) for name, metric in chosen.items()}
+    protocols = {name: described(metric, None, real_set) for name, metric in chosen.items()}
     dataset = {"dataset": printable(sources.resolve().name)}
     report = to_report(scores, protocols, dataset | {"run": printable(results.resolve().name), "method": "outputs"})
     summary = (report + to_report(baseline, protocols, dataset | {"run": IDENTITY, "method": IDENTITY})).summary
@@ -134,8 +136,7 @@ def _real_set(folder: Path, failures: list[Failure], device: torch.device) -> Re
             else:
                 yield str(file.location), picture
 
-    @cache
-    def features() -> Features:
-        return extract(pictures(), device)
+    def features(network: type[Inception]) -> Features:
+        return Features.of(extract(pictures(), device, network))
 
-    return RealSet(f"{printable(folder.resolve().name)} ({len(files)} files)", features)
+    return RealSet(f"{printable(folder.resolve().name)} ({len(files)} files)", cache(features))  # type: ignore[arg-type]

@@ -1,22 +1,25 @@
 """Translating a file, a folder or a dataset's split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from os import PathLike as OsPath
+from pathlib import Path
 from typing import Any
 
-from stylecore.console import say, track
+from stylecore.console import track
 from stylecore.datasets.reader import Dataset
 from stylecore.devices import pick_device
-from stylecore.errors import NothingToDoError, StylecoreError
+from stylecore.errors import StylecoreError
 from stylecore.files import Failure, distinct_stems
-from stylecore.garments import CCP_LABELS, is_garment, label_values
-from stylecore.methods.model_file import Model
+from stylecore.methods.model import Model
 from stylecore.samples import Sample
-from stylecore.stages.fuse import Outfit, Wardrobe, regions_of
-from stylecore.stages.outputs import FINAL, MASK, Outcome, Request, generated_mark, render, translate_all
-from stylecore.stages.photos import Input, Photo, from_dataset, from_files, load_parser
-from stylecore.stages.runs import load_model
+from stylecore.sheets import Grid, thumbnail
+from stylecore.stages.marks import generated_mark, write_pages
+from stylecore.stages.models import load_model
+from stylecore.stages.outputs import Outcome, Request, Result, translate_all
+from stylecore.stages.photos import Input, from_dataset, from_files, load_parser, require_apart
+from stylecore.stages.styles import Choice, Styles
 from stylecore.workspace import PathLike, Workspace, user_path
 
 
@@ -27,6 +30,11 @@ def translate(
     to: str,
     out: PathLike,
     split: str | None = None,
+    reference: PathLike | Sequence[PathLike] = (),
+    seed: int = 0,
+    styles: int = 1,
+    truncation: float = 1,
+    interpolate: int | None = None,
     mask: PathLike | None = None,
     parser: PathLike | None = None,
     patterns: Mapping[str, PathLike] | None = None,
@@ -37,76 +45,72 @@ def translate(
     """Writes each input's translation, at its own size, to `out/<its relative path>.png`.
 
     `source` is a file, a folder or a dataset's name. Of a dataset, it takes the pictures of `split`
-    (default: test) that are in the run's other domain. A garment run needs `mask` or `parser` for files,
-    also writes the new mask, and can lay `patterns` on the result as `fuse` does.
+    (default: test) that are in the run's other domains.
+
+    A run with styles makes an output for each `reference`, or for each of `styles` latents from `seed`, or for
+    `interpolate` steps between two of them; with several, also a grid. A garment run needs `mask` or `parser` for
+    files, also writes the new mask, and can lay `patterns` on the result as `fuse` does.
     """
     space, folder, path = Workspace.at(workspace), user_path(out), user_path(source)
     model = load_model(run, space, chosen_device := pick_device(device))
     model.check_domain(to)
-    worn = next(domain for domain in model.card.spec.domains if domain != to)
+    others = [domain for domain in model.card.spec.domains if domain != to]
     masks = model.needs == "garments"
     if not masks and (mask or parser or patterns):
         raise StylecoreError(f"{model.card.run} does not follow garments, so it takes no mask, parser or pattern.")
     if folder.exists() and not folder.is_dir():
         raise StylecoreError(f"{folder} is a file. The outputs need a folder.")
-    wardrobe = Wardrobe(patterns, fabric) if patterns else None
+    choice = Choice.checked({"seed": seed, "styles": styles, "truncation": truncation, "interpolate": interpolate})
+    chosen = _styles(model, [reference] if isinstance(reference, str | OsPath) else reference, choice)
+    recutting = None
+    if patterns:
+        from stylecore.stages.recut import Recutting  # SciPy is slow to import.
+
+        recutting = Recutting(model, others[0], to, patterns, fabric)
 
     if split or (not path.exists() and str(source).partition("@")[0] in space.dataset_names()):
         if mask or parser:
             raise StylecoreError("A dataset brings its own masks. Give the parser to `ingest` instead.")
         dataset = Dataset.open(space, str(source))
-        inputs = from_dataset(dataset, dataset.required_rows(worn, split or "test"), masks=masks)
+        rows = {row.key: row for domain in others for row in dataset.required_rows(domain, split or "test")}
+        inputs = from_dataset(dataset, list(rows.values()), masks=masks)
     else:
-        if folder.resolve() == (path if path.is_dir() else path.parent).resolve() and (
-            path.is_dir() or path.suffix.lower() == FINAL
-        ):
-            raise StylecoreError(f"Outputs in {folder} would replace or mix with the inputs. Choose another folder.")
-        sought = [worn, *(name for name in (wardrobe.regions if wardrobe else ()) if not _is_new(name, to))]
+        require_apart(path, folder)
+        sought = recutting.sought if recutting else others
         labeller = None if parser is None else load_parser(parser, space, chosen_device, sought)
         inputs = from_files(path, folder, space, masks=masks, mask=mask, parser=labeller)
-
-    if wardrobe:
-        recut = partial(_recut, model, worn, to, wardrobe.regions)
-        return wardrobe.dress(inputs, recut, folder, generated_mark(model.card.run))
+    if recutting:
+        return recutting.dress(inputs, folder)
 
     def load(item: Input) -> tuple[Sample, dict[str, str]]:
         photo = item.load()
         if not masks:
             return photo.sample, {}
-        return replace(photo.sample, labels=photo.garment(worn)), {"stylecore:mask": photo.mask_origin}
+        return replace(photo.sample, labels=photo.garment(others[0])), {"stylecore:mask": photo.mask_origin}
 
-    stems = distinct_stems(item.path for item in inputs)
-    requests = [
-        Request(item.name, partial(load, item), folder / stem) for item, stem in zip(inputs, stems, strict=True)
-    ]
-    outcome, replaced = Outcome(), 0
-    for result in track(translate_all(model, requests, to), f"Translating to {to}", len(requests)):
-        if isinstance(result, Failure):
-            outcome.add(result)
-        else:
-            outcome.outputs.append(result.request.path(FINAL))
-            replaced += result.replaces
-    if replaced:
-        say(f"Replaced {replaced} outputs of other inputs, models or directions.")
-    outcome.report(len(requests), folder)
-    return outcome
+    def drawn(results: Iterator[Result]) -> Iterator[Result]:
+        grid, mark = Grid(chosen.heads), generated_mark(model.card.run)
+        for result in results:
+            if not isinstance(result, Failure):
+                cells = [thumbnail(result.pictures[suffix]) for suffix in chosen.guides]
+                write_pages(grid.add(thumbnail(result.source.picture), cells), folder / "grid", sheets, mark)
+            yield result
+        write_pages(grid.finish(), folder / "grid", sheets, mark)
 
-
-def _is_new(region: str, garment: str) -> bool:
-    """Whether a pattern's region means the garment that the translation makes."""
-    if not is_garment(garment, CCP_LABELS):
-        return region == "lower"
-    return set(label_values(garment, CCP_LABELS)) <= set(label_values(region, CCP_LABELS))
+    stems, sheets = distinct_stems(item.path for item in inputs), list[Path]()
+    requests = (
+        Request(item.name, partial(load, item), folder / stem, chosen.guides)
+        for item, stem in zip(inputs, stems, strict=True)
+    )
+    results = track(translate_all(model, requests, to), f"Translating to {to}", len(inputs))
+    return Outcome.of(drawn(results) if len(chosen.guides) > 1 else results, folder, sheets)
 
 
-def _recut(model: Model, worn: str, target: str, names: Sequence[str], photo: Photo) -> Outfit:
-    """The new garment takes its pattern by its mask after the change of cut."""
-    old = photo.garment(worn)
-    others = regions_of(photo, [name for name in names if not _is_new(name, target)], taken=1)
-    pictures = render(model, replace(photo.sample, labels=old), target)
-    new = pictures[MASK] > 0
-    regions = {name: others[name] & ~new & (old == 0) if name in others else new for name in names}
-    for name, region in regions.items():
-        if not region.any():
-            raise NothingToDoError(f"after the change of cut it shows no {name}")
-    return Outfit(pictures[FINAL], regions, {MASK: pictures[MASK]})
+def _styles(model: Model, references: Sequence[PathLike], choice: Choice) -> Styles:
+    if not model.card.spec.kind.modes:
+        if references or choice.model_copy(update={"seed": 0}) != Choice():
+            raise StylecoreError(f"{model.card.run} has one style for each domain, so there is none to choose.")
+        return Styles({}, [])
+    styles = Styles.chosen(references, choice)
+    model.check_guides(list(styles.guides.values()))
+    return styles

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 from stylecore.console import say
 from stylecore.datasets.reader import Dataset
 from stylecore.images import Picture
+from stylecore.metrics.base import Features
 from stylecore.metrics.features import extract
 from stylecore.metrics.kid import KID
 from stylecore.metrics.runner import estimate_set
@@ -53,10 +53,15 @@ def watch(
     )
 
 
+def _directions(domains: Sequence[str]) -> list[tuple[str, str]]:
+    """Each domain to the next, so that the time grows with the domains and not with their pairs."""
+    return list(zip(domains, [*domains[1:], domains[0]], strict=True))
+
+
 def preview(translator: Translator, dataset: Dataset, domains: Sequence[str], frame: Frame) -> Picture:
     """The same few pictures each time, from `val` where there are any, above their translations."""
     rows = []
-    for source, target in permutations(domains, 2):
+    for source, target in _directions(domains):
         chosen = (dataset.rows(source, ["val"]) or dataset.rows(source, ["train"]))[:SHEET_COLUMNS]
         inputs = [framed(dataset, row, source, frame) for row in chosen]
         for label, samples in ((source, inputs), (f"{source} to {target}", translator(inputs, target))):
@@ -71,7 +76,7 @@ def luminance_correlation(source: Picture, output: Picture) -> float:
 
 
 class Validator:
-    """Scores a model by its mean KID over all directions. It never sees `test`."""
+    """Scores a model by its mean KID over the directions. It never sees `test`."""
 
     def __init__(
         self, dataset: Dataset, domains: Sequence[str], config: MethodConfig, workspace: Workspace, device: torch.device
@@ -87,7 +92,7 @@ class Validator:
                 f"{domain}, train and val",
                 config.frame,
                 workspace,
-                device,
+                str(device),
             )
             for domain in domains
         }
@@ -97,7 +102,7 @@ class Validator:
         return all(len(rows) >= KID.minimum for rows in self.inputs.values())
 
     def __call__(self, translator: Translator) -> Validation:
-        rows = [self._direction(translator, *direction) for direction in permutations(self.inputs, 2)]
+        rows = [self._direction(translator, *direction) for direction in _directions(list(self.inputs))]
         scores = [row["kid"] for row in rows]
         return Validation(None if None in scores else float(np.mean(scores)), rows)
 
@@ -110,7 +115,7 @@ class Validator:
             return output.picture
 
         outputs = ((row.key, translated(framed(self.dataset, row, source, self.frame))) for row in self.inputs[source])
-        kid = estimate_set(KID, extract(outputs, self.device), self.real[target])
+        kid = estimate_set(KID, Features.of(extract(outputs, self.device)), self.real[target])
         correlation = float(np.mean(correlations))
         if correlation < SWAPPED_BELOW:
             say(

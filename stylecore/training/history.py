@@ -21,6 +21,7 @@ class Validation:
 @dataclass
 class History:
     step: int = 0
+    awaits_validation: bool = False
     seconds: float = 0
     losses: dict[str, "array[float]"] = field(default_factory=dict)
     validations: list[dict[str, Any]] = field(default_factory=list)

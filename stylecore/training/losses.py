@@ -8,6 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stylecore.tensors import to_device
+from stylecore.training import ranks
+
 Discriminator = Callable[[Tensor], list[Tensor]]
 
 
@@ -21,11 +24,11 @@ class Objective(Protocol):
 
 def _per_picture(scores: Sequence[Tensor]) -> Tensor:
     """Patch scores averaged within each head, and summed over the heads."""
-    return torch.stack([score.flatten(1).mean(1) for score in scores]).sum(0)
+    return torch.stack([score.flatten(1).float().mean(1) for score in scores]).sum(0)
 
 
 def _squared_error(scores: Sequence[Tensor], label: float) -> Tensor:
-    return _per_picture([(score - label).square() for score in scores]).mean()
+    return _per_picture([(score.float() - label).square() for score in scores]).mean()
 
 
 class LeastSquares:
@@ -55,7 +58,8 @@ class Wasserstein:
         self, discriminator: Discriminator, real: Tensor, fake: Tensor, random: np.random.Generator
     ) -> dict[str, Tensor]:
         on_real, on_fake = _per_picture(discriminator(torch.cat([real, fake]))).chunk(2)
-        between = real.lerp(fake, real.new_tensor(random.random((len(real), 1, 1, 1)))).requires_grad_()
+        shares = random.random((len(real) * ranks.sharing(), 1, 1, 1)).astype(np.float32)
+        between = real.lerp(fake.float(), ranks.share(to_device(shares, real.device))).requires_grad_()
         (slope,) = torch.autograd.grad(_per_picture(discriminator(between)).sum(), between, create_graph=True)
         penalty = (slope.flatten(1).norm(dim=1) - 1).square().mean()
         return {"discriminator": (on_fake - on_real).mean(), "penalty": self.penalty_weight * penalty}

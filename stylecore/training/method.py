@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar, get_args
@@ -13,24 +13,40 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from stylecore.config import Config
+from stylecore.devices import Precision
 from stylecore.errors import StylecoreError, unknown
+from stylecore.guides import Guide, Mode
+from stylecore.images import Picture
 from stylecore.samples import Batch, Frame, Needs, Sample
 
 Preset = Literal["tiny", "small", "paper"]
 
 
-class MethodConfig(Config):
-    """The settings that every trainable method has."""
+class ModelConfig(Config):
+    """The settings that every method has."""
 
     recipe: str
     size: int = Field(ge=16, le=4096)
     """Width of the pictures that the model is validated and evaluated on."""
     aspect: float = Field(1, ge=0.25, le=4)
-    """Their height over their width, and that of the two sizes below."""
+    """Their height over their width, and that of the training sizes."""
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(self.size, self.aspect)
+
+
+class MethodConfig(ModelConfig):
+    """The settings that every trainable method has."""
+
     load_size: int = Field(ge=16, le=8192)
     """Training pictures are scaled to cover this size, then cropped."""
     crop_size: int = Field(ge=16, le=4096)
+    zoom: bool = False
+    """Instead of that crop, take the whole picture, and half of the time a resized part of it."""
     batch_size: int = Field(ge=1, le=4096)
+    """Over all processes."""
+    precision: Precision = "auto"
     steps: int | None = Field(None, ge=1)
     epochs: int | None = Field(None, ge=1)
     """Passes over the largest domain; used where `steps` is not set."""
@@ -48,10 +64,6 @@ class MethodConfig(Config):
         if self.steps is None and self.epochs is None:
             raise ValueError("set steps or epochs")
         return self
-
-    @property
-    def frame(self) -> Frame:
-        return Frame(self.size, self.aspect)
 
     @property
     def pictures_per_step(self) -> int:
@@ -86,6 +98,17 @@ class Stateful(Protocol):
     def load_state_dict(self, state: Any, /) -> Any: ...
 
 
+@dataclass(frozen=True)
+class Graph:
+    """A translation as a function of tensors, for export."""
+
+    network: nn.Module
+    run: Callable[..., tuple[Tensor, ...]]
+    inputs: Mapping[str, int | tuple[int, ...]]
+    """For each, its shape, or its channels if it has the picture's height and width."""
+    outputs: Sequence[str]
+
+
 class Translator(Protocol):
     """All that inference sees of a method."""
 
@@ -95,20 +118,71 @@ class Translator(Protocol):
         A result has its input's size, and has labels only if the method makes them.
         """
 
+    def graph(self, target: str, mode: Mode) -> Graph:
+        raise StylecoreError("This method has no network that translates in one pass, so there is none to export.")
 
+
+class GuidedTranslator(Translator, ABC):
+    """Gives a domain many styles."""
+
+    @abstractmethod
+    def guided(self, sample: Sample, target: str, guides: Sequence[Guide]) -> list[Picture]:
+        """An output for each guide, which depends on that guide and the sample alone."""
+
+
+K = TypeVar("K", bound=ModelConfig)
 C = TypeVar("C", bound=MethodConfig)
 
 
-class Method(ABC, Generic[C]):
-    """Owns losses and update order. It has no files, loop or logging."""
+class ModelKind(ABC, Generic[K]):
+    """How a method is configured and used. One that needs no training is no more than this."""
 
-    config_type: type[C]
-    summary: ClassVar[str]
-    domain_count: ClassVar[int]
+    config_type: type[K]
+    domain_count: ClassVar[int | None]
+    """None for any number from two up; the setting `domain_count` then holds it."""
     needs: ClassVar[Needs] = "pictures"
+    modes: ClassVar[tuple[Mode, ...]] = ()
+    """Of a GuidedTranslator. Its setting `evaluated_styles` says how many outputs an evaluation takes of an input."""
     revision: ClassVar[int] = 1
     """Raised when a fix changes what training gives, so that experiments train again."""
 
+    @classmethod
+    @abstractmethod
+    def defaults(cls, preset: Preset, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """The preset's settings, which may follow from the user's choice of others."""
+
+    @classmethod
+    @abstractmethod
+    def build_model(cls, config: K) -> nn.Module:
+        """An untrained `model`."""
+
+    @classmethod
+    @abstractmethod
+    def translator(cls, model: nn.Module, config: K, domains: Sequence[str]) -> Translator: ...
+
+    @classmethod
+    def configure(cls, preset: str, overrides: Mapping[str, Any]) -> K:
+        if {"steps", "epochs"} <= overrides.keys():
+            raise StylecoreError("Give steps or epochs, not both.")
+        for known in get_args(Preset):
+            if preset == known:
+                length = {"steps": None} if "epochs" in overrides else {}
+                return cls.config_type.checked({**cls.defaults(known, overrides), **length, **overrides})
+        raise unknown("preset", preset, get_args(Preset))
+
+    @classmethod
+    def prepare(cls, config: K) -> None:
+        """Fetches what the translator needs beside its own weights, so that a lack shows before any work."""
+        return
+
+
+class Method(ModelKind[C]):
+    """Owns losses and update order. It has no files, loop or logging."""
+
+    network_settings: ClassVar[tuple[str, ...]]
+    """The settings that shape `model`, which a run takes from the one that it starts from."""
+
+    device: torch.device
     parts: Mapping[str, Stateful]
     """Everything that a step changes."""
     model: nn.Module
@@ -119,32 +193,8 @@ class Method(ABC, Generic[C]):
 
     @abstractmethod
     def step(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
-        """Updates the parts once and returns the named losses."""
+        """Updates the parts once, on this rank's share of the batch, and returns the named losses."""
 
     @abstractmethod
-    def start_from(self, model: nn.Module) -> None:
-        """Takes another run's `model`, of the same shape, as the starting point."""
-
-    @classmethod
-    @abstractmethod
-    def defaults(cls, preset: Preset, overrides: Mapping[str, Any]) -> dict[str, Any]:
-        """The preset's settings, which may follow from the user's choice of others."""
-
-    @classmethod
-    @abstractmethod
-    def build_model(cls, config: C) -> nn.Module:
-        """An untrained `model`."""
-
-    @classmethod
-    @abstractmethod
-    def translator(cls, model: nn.Module, config: C, domains: Sequence[str]) -> Translator: ...
-
-    @classmethod
-    def configure(cls, preset: str, overrides: Mapping[str, Any]) -> C:
-        if {"steps", "epochs"} <= overrides.keys():
-            raise StylecoreError("Give steps or epochs, not both.")
-        for known in get_args(Preset):
-            if preset == known:
-                length = {"steps": None} if "epochs" in overrides else {}
-                return cls.config_type.checked({**cls.defaults(known, overrides), **length, **overrides})
-        raise unknown("preset", preset, get_args(Preset))
+    def start_from(self, weights: Mapping[str, Tensor]) -> None:
+        """Takes another run's weights, which fit `model`, as the starting point."""

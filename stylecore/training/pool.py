@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stylecore.training import ranks
+
 
 class PicturePool:
     def __init__(self, capacity: int) -> None:
@@ -15,14 +17,14 @@ class PicturePool:
         if not self.capacity:
             return fakes
         chosen = []
-        for picture in fakes:
+        for picture in ranks.gathered(fakes):
             if len(self.pictures) < self.capacity:
                 self.pictures.append(picture.clone())
             elif random.random() < 0.5:
                 slot = random.integers(self.capacity)
                 picture, self.pictures[slot] = self.pictures[slot], picture.clone()
             chosen.append(picture.to(fakes.device))
-        return torch.stack(chosen)
+        return ranks.share(torch.stack(chosen))
 
     def state_dict(self) -> dict[str, list[Tensor]]:
         return {"pictures": self.pictures}

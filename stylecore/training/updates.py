@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from stylecore.training import ranks
 from stylecore.training.method import Progress
 
 
@@ -20,7 +21,10 @@ def descend(optimiser: torch.optim.Optimizer, losses: Iterable[Tensor], rate: fl
     for group in optimiser.param_groups:
         group["lr"] = rate * group.get("share", 1)
     optimiser.zero_grad()
-    torch.stack(list(losses)).sum().backward()
+    total = torch.stack(list(losses)).sum()
+    with torch.autocast(total.device.type, enabled=False):
+        total.backward()
+    ranks.average(p.grad for group in optimiser.param_groups for p in group["params"] if p.grad is not None)
     optimiser.step()
 
 
@@ -37,4 +41,5 @@ def frozen(network: nn.Module) -> Iterator[None]:
 def update_average(average: nn.Module, live: nn.Module, decay: float, progress: Progress) -> None:
     """An exponential moving average, warmed up so that a short run does not show its initial weights."""
     blend = get_ema_multi_avg_fn(min(decay, (progress.step + 1) / (progress.step + 10)))
-    blend(list(average.state_dict().values()), list(live.state_dict().values()), progress.step)
+    states = ([value for value in net.state_dict().values() if value.is_floating_point()] for net in (average, live))
+    blend(*states, progress.step)

@@ -1,0 +1,73 @@
+"""Which runs an experiment needs now, given those that the workspace has."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stylecore.datasets.reader import Dataset
+from stylecore.methods.spec import RunSpec
+from stylecore.stages.experiment import Experiment, PlannedRun
+from stylecore.stages.runs import Run
+from stylecore.stages.train import plan, train
+from stylecore.storage import fingerprint
+from stylecore.training.method import Method
+from stylecore.workspace import Workspace, lineage
+
+
+@dataclass(frozen=True)
+class Order:
+    planned: PlannedRun
+    dataset: str
+    start_from: str | None
+
+
+def _apart_from(spec: RunSpec, *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in spec.deciding().items() if key not in keys}
+
+
+def orders(experiment: Experiment, dataset: Dataset, workspace: Workspace) -> list[Order]:
+    """A run whose name is taken by one with other settings or data gets a suffix, so both are kept."""
+    result, names = [], workspace.run_names()
+    for planned in experiment.runs():
+        method = planned.method
+        spec = plan(method.name, dataset, planned.domains, method.preset, planned.seed, method.settings)
+        for domain in planned.domains:
+            for split in ("test", "val") if experiment.gates else ("test",):
+                dataset.required_rows(domain, split)
+        line = [Run.read(workspace.run(name)) for name in names if lineage(name) == planned.name]
+        line.sort(key=lambda run: run.created_at)
+        loose = ("dataset_version", "started_from")
+        alike = [run for run in line if _apart_from(run.spec, *loose) == _apart_from(spec, *loose)]
+        same = [run for run in alike if run.spec.dataset_version == dataset.version]
+        # With a budget and new pictures at every tick, no run would ever end if each gave way to the next.
+        paused = [run for run in alike[-1:] if run.status == "unfinished" and experiment.schedule.budget_minutes]
+        if existing := next(iter(same or paused), None):
+            assert existing.spec.dataset_reference
+            result.append(
+                Order(replace(planned, name=existing.name), existing.spec.dataset_reference, existing.spec.started_from)
+            )
+            continue
+        warm = experiment.schedule.start_from_last and issubclass(spec.kind, Method)
+        last = next((run.name for run in reversed(alike) if warm and run.status == "finished"), None)
+        name = f"{planned.name}-{fingerprint(spec.deciding())[:6]}" if line else planned.name
+        result.append(Order(replace(planned, name=name), dataset.reference, last))
+    return result
+
+
+def carry_out(order: Order, *, experiment: str, deadline: float | None, workspace: str, device: str | None) -> Run:
+    """The time left is taken when the work starts, which may be long after it was handed out."""
+    planned, method = order.planned, order.planned.method
+    return train(
+        method.name,
+        dataset=order.dataset,
+        domains=planned.domains,
+        name=planned.name,
+        preset=method.preset,
+        seed=planned.seed,
+        start_from=order.start_from,
+        settings=method.settings,
+        minutes=None if deadline is None else (deadline - time.time()) / 60,
+        experiment=experiment,
+        workspace=workspace,
+        device=device,
+    )

@@ -1,0 +1,28 @@
+import os
+import signal
+
+import pytest
+from faults import Campaign
+
+import stylecore
+from stylecore.methods.cyclegan import CycleGan
+
+
+def test_a_quick_part_of_the_campaign(tmp_path):
+    tally = Campaign(tmp_path).run(kills=8, others=2)
+    assert sum(tally.values()) == 18
+    assert sum(count for fault, count in tally.items() if fault.startswith("kill -9 in")) >= 4
+
+
+def test_ctrl_c_finishes_the_step_saves_it_and_leaves(pairs, monkeypatch):
+    step = CycleGan.step
+
+    def interrupted(self, batch, progress):
+        if progress.step == 2:
+            os.kill(os.getpid(), signal.SIGINT)
+        return step(self, batch, progress)
+
+    monkeypatch.setattr(CycleGan, "step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        stylecore.train("cyclegan", dataset="pairs", domains="warm,cold", name="run", preset="tiny")
+    assert [(run.step, run.status) for run in stylecore.contents().runs] == [(3, "unfinished")]
