@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench constraints
+.PHONY: install demo test test-gpu lint bench constraints
 
 install: .venv/installed
 
@@ -21,6 +21,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-gpu: install
+	$(BIN)/pytest tests/test_methods.py -k cuda
 
 bench: install
 	$(BIN)/python benchmarks/peers.py

@@ -66,7 +66,7 @@ def two_domains(root, count=12):
 def mat(**variables):
     buffer = io.BytesIO()
     savemat(buffer, variables)
-    return buffer.getvalue()
+    return b"MATLAB 5.0 MAT-file".ljust(116) + buffer.getvalue()[116:]  # Without the time of day.
 
 
 TORSO, LEGS, SKIRT = np.s_[8:24, 8:24], np.s_[24:46, 10:22], np.s_[24:36, 6:26]

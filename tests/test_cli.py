@@ -34,6 +34,10 @@ def test_the_commands_in_turn(run, tmp_path):
         "translate first source/cold --to [red] --out out": "12 inputs: 12 outputs",
         "score source/cold out --out scores.parquet --metrics ssim": "identity",
         "evaluate first --metrics psnr": "[red] to cold",
+        "compare first --format markdown": r"\[red\] to cold",
+        "report --out report.html": "report.html",
+        "stylize source/cold/1.png source/cold/2.png --out s.png --backbone vgg16 --steps 2": "1 outputs",
+        "clean": "Nothing was deleted",
         "list": "2/2",
     }
     for line, expected in steps.items():
@@ -61,6 +65,12 @@ def test_translate_fails_at_the_end_if_an_input_did(run, trained, tmp_path):
         "fuse a.jpg --pattern lower --out b.png",
         "score a b --out scores.csv",
         "run nothing.toml",
+        "serve nothing.toml",
+        "compare nobody",
+        "report --out x.pdf",
+        "import cyclegan nothing.pth --domains a,b --name x",
+        "export nobody --to a --out x.onnx",
+        "stylize a.png b.png --out c.png --weights x",
     ],
 )
 def test_a_mistake_is_one_line_and_a_failing_status(run, line):
@@ -74,6 +84,13 @@ def python(code, **options):
 
 def test_help_loads_nothing_heavy():
     assert python("import sys, stylecore.cli; print({'torch', 'prefect', 'pandas'} & set(sys.modules))") == "set()\n"
+
+
+def test_list_loads_nothing_heavy(trained):
+    code = (
+        "import sys, stylecore; print(len(stylecore.contents().runs), {'torch', 'pyarrow', 'scipy'} & set(sys.modules))"
+    )
+    assert python(code) == "1 set()\n"
 
 
 def test_the_wheel_holds_every_module_under_one_name(tmp_path):
@@ -94,4 +111,5 @@ def test_the_wheel_holds_every_module_under_one_name(tmp_path):
     code = f"import importlib\nfor name in {expected}: print(importlib.import_module(name).__file__)"
     files = python(code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}).splitlines()
     assert len(files) > 60
+    assert (site / "stylecore/reports/page.html.jinja").exists()
     assert all(file.startswith(str(site)) for file in files)

@@ -20,6 +20,7 @@ from stylecore.training.checkpoints import load_checkpoint
 from stylecore.training.losses import LeastSquares, Wasserstein
 from stylecore.training.method import Method, Progress
 from stylecore.training.pool import PicturePool
+from stylecore.training.stepping import Stepper
 from stylecore.training.updates import linear_decay, update_average
 
 METHODS = {name: kind for name, kind in ALL_METHODS.items() if issubclass(kind, Method)}
@@ -169,6 +170,29 @@ def test_training_and_scoring_on_cuda(name, recipe, ccp):
     train(name, "gpu", "cuda", recipe=recipe, validate_every=5)
     summary = stylecore.evaluate("gpu", device="cuda").summary
     assert summary.query("metric != 'fid' and not note.str.contains('none of')").value.notna().all()
+
+
+@pytest.mark.parametrize("name", [name for name in METHODS if name != "instagan"])
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_step_never_waits_for_cuda(name):
+    method = METHODS[name](METHODS[name].configure("tiny", {}), torch.device("cuda"))
+    step = Stepper(method, method.config, compiled=False)
+    step(batch(method), at(0))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        losses = step(batch(method), at(0))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(loss.isfinite() for loss in losses.values())
+
+
+@every_method
+def test_mixed_precision_gives_nearly_the_same_losses(name, recipe):
+    exact, mixed = (build(name, recipe=recipe, learning_rate=1e-12) for _ in range(2))
+    with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+        losses = mixed.step(batch(mixed), at(0))
+    expected = exact.step(batch(exact), at(0))
+    torch.testing.assert_close(losses, expected, rtol=0.2, atol=0.1, check_dtype=False)
 
 
 @pytest.mark.parametrize("name", CYCLES)

@@ -199,3 +199,24 @@ def test_picture_and_mask_get_the_same_crop_and_flip(seed):
     sample = augment(Sample("", pixels, (), pixels[..., 0]), Frame(16, 1.5), np.random.default_rng(seed))
     assert sample.picture.shape == (24, 16, 3)
     assert (sample.picture[..., 0] == sample.labels).all()
+
+
+@pytest.mark.parametrize("fails_after", [None, 30])
+def test_a_compiled_run_that_fails_says_so_and_goes_on_eagerly(pairs, workspace, monkeypatch, capsys, fails_after):
+    calls = []
+
+    def compiler(forward, **options):
+        def run(*arguments):
+            calls.append(1)
+            if len(calls) == fails_after:
+                raise RuntimeError("no C++ compiler")
+            return forward(*arguments)
+
+        return run
+
+    monkeypatch.setattr(torch, "compile", compiler)
+    train("compiled", steps=3, settings={"compile": "on"})
+    assert ("Compiling failed (RuntimeError: no C++ compiler)" in capsys.readouterr().err) == bool(fails_after)
+    assert len(calls) == (fails_after or 3 * 16)
+    train("eager", steps=3)
+    assert_same(weights(workspace, "compiled"), weights(workspace, "eager"))

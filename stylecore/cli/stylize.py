@@ -16,7 +16,7 @@ def stylize(
     out: Annotated[Path, Option(help="A .png file for one result, else a folder.")],
     weights: Annotated[str | None, Option(help="One for each style, such as 2,1. Default: equal.")] = None,
     size: Annotated[int | None, Option(help="The output's longer side. Default: the content's.")] = None,
-    steps: Annotated[int | None, Option(help="Evaluations of the loss. Default: 150; published: 300.")] = None,
+    steps: Annotated[int | None, Option(help="Evaluations of the loss. Default: 170; published: 300.")] = None,
     backbone: Annotated[str, Option(help="vgg19 or vgg16.")] = "vgg19",
     layers: Annotated[str | None, Option(help="tutorial (default), or paper for larger strokes.")] = None,
     start: Annotated[str | None, Option(help="content (default), noise or white.")] = None,

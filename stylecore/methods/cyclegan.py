@@ -71,6 +71,11 @@ class CycleGan(Method[CycleConfig]):
         assert isinstance(model, GeneratorPair)
         return CycleTranslator(model, domains)
 
+    def compilable(self) -> Sequence[nn.Module]:
+        pairs = [part for part in self.generators.modules() if isinstance(part, GeneratorPair)]
+        parts = [network for pair in pairs for network in (*pair.encoders, *pair.transfers, *pair.decoders)]
+        return [*parts, *(self.discriminators if parts and isinstance(self.objective, LeastSquares) else ())]
+
     def _published_discriminator(self) -> nn.Module:
         return PatchGan(self.config.discriminator_width)
 
@@ -108,14 +113,26 @@ class CycleGan(Method[CycleConfig]):
 
     def _update(self, reals: Sequence[Tensor], rate: float, progress: Progress) -> dict[str, Tensor]:
         """Generators first, then discriminators, on the fakes of the same pass."""
-        fakes = self._translate(reals)
-        losses = self._update_generators(reals, fakes, fakes, rate)
+        if self.config.identity_weight and isinstance(self.generators, GeneratorPair):
+            (kept_0, fake_1), (fake_0, kept_1) = map(self.generators.both, reals)
+            fakes, kept = {1: fake_1, 0: fake_0}, {0: kept_0, 1: kept_1}
+        else:
+            fakes, kept = self._translate(reals), {}
+        losses = self._update_generators(reals, fakes, fakes, rate, kept)
         return losses | self._update_discriminators(reals, fakes, rate, progress)
 
     def _update_generators(
-        self, reals: Sequence[Tensor], fakes: Mapping[int, Tensor], judged: Mapping[int, Tensor], rate: float
+        self,
+        reals: Sequence[Tensor],
+        fakes: Mapping[int, Tensor],
+        judged: Mapping[int, Tensor],
+        rate: float,
+        kept: Mapping[int, Tensor],
     ) -> dict[str, Tensor]:
-        """`fakes` and `judged`, which is what the discriminators see of them, are by target."""
+        """`fakes` and `judged`, which is what the discriminators see of them, are by target.
+
+        `kept` has those translations of a domain to itself that are already made.
+        """
         config = self.config
         losses: dict[str, Tensor] = {}
         with frozen(self.discriminators):
@@ -129,8 +146,8 @@ class CycleGan(Method[CycleConfig]):
                 }
                 losses |= {f"{name}/{target}": loss for name, loss in terms.items()}
                 if config.identity_weight:
-                    kept = self.generators(reals[source], source)
-                    losses[f"identity/{source}"] = config.identity_weight * self._distance(kept, reals[source])
+                    same = kept[source] if kept else self.generators(reals[source], source)
+                    losses[f"identity/{source}"] = config.identity_weight * self._distance(same, reals[source])
             descend(self.generator_optimiser, losses.values(), rate)
         return losses
 

@@ -28,7 +28,7 @@ LAYERS = {
     "paper": ("relu4_2", ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")),
 }
 """The content's layer, and the style's."""
-_STEPS = {"quick": 150, "published": 300}
+_STEPS = {"quick": 170, "published": 300}
 _COARSEST_SIDE, _LEAST_SIDE = 512, 32
 _BYTES_PER_PIXEL = 4500
 

@@ -11,7 +11,8 @@ from torch.nn import functional
 from stylecore.errors import BadFileError
 
 Blend = Sequence[tuple[Tensor, float]]
-_RANGE_WEIGHT = 1e4
+_RANGE_WEIGHT = 1e5
+_GAINS = (0.5, 0.25)
 
 
 class _Gram(torch.autograd.Function):
@@ -97,7 +98,7 @@ class Pyramid(Pixels):
 
     def picture(self) -> tuple[Tensor, Tensor | float]:
         total, *coarser = (level.permute(0, 3, 1, 2) for level in self.parameters)
-        for level, gain in zip(coarser, (0.5, 0.25), strict=True):
+        for level, gain in zip(coarser, _GAINS, strict=True):
             total = total + functional.interpolate(gain * level, total.shape[2:], mode="bilinear")
         return total * 2 - 1, _RANGE_WEIGHT * (total - total.detach().clamp(0, 1)).square().mean()
 

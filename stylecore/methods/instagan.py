@@ -79,6 +79,6 @@ class InstaGan(GarmentCycle):
                 scenes[source][active[source]] = judged[target].detach()
         if not fakes:
             return {}
-        losses = self._update_generators(inputs, fakes, judged, rate)
+        losses = self._update_generators(inputs, fakes, judged, rate, {})
         losses |= self._update_discriminators(reals, judged, rate, progress)
         return {name: loss.detach() for name, loss in losses.items()}

@@ -102,6 +102,9 @@ class StarGan(Method[StarGanConfig]):
         for network in (self.networks, self.model):
             network.load_state_dict(weights)
 
+    def compilable(self) -> Sequence[nn.Module]:
+        return self.networks.generator, self.networks.style_encoder
+
     def _discriminator(self) -> nn.Module:
         config = self.config
         main = Discriminator(config.shape, self.convolutions(config)[1])

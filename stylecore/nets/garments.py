@@ -58,7 +58,7 @@ def _draft(picture: Tensor, old: Tensor, new: Tensor) -> Tensor:
     mean = (picture * core).sum((2, 3), keepdim=True) / (core.sum((2, 3), keepdim=True) + 1e-3)
     cloth = (_blurred(picture * core, 15) + 0.02 * mean) / (_blurred(core, 15) + 0.02)
     removed = (2 * _blurred(old * (1 - new), 3)).clamp(max=1)
-    bare = picture.lerp(picture.new_tensor(_SKIN)[:, None, None], removed)
+    bare = picture.lerp(torch.stack([picture.new_full((1, 1), level) for level in _SKIN]), removed)
     return bare.lerp(cloth.lerp(picture, core), _blurred(new, 3).clamp(0.25, 0.75) * 2 - 0.5)
 
 

@@ -3,13 +3,15 @@
 An encoder returns its feature maps, coarsest last. Transfer blocks change that last map. A decoder reads both.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from stylecore.nets.layers import is_plain
 
 SIZE_MULTIPLE = 4
 Maps = TypeVar("Maps")
@@ -65,6 +67,15 @@ class GeneratorPair(nn.Module):
         return self.unpadded(padded(pictures), target)[..., : pictures.shape[2], : pictures.shape[3]]
 
     def unpadded(self, pictures: Maps, target: int) -> Maps:
-        copy = target % len(self.encoders)
-        *finer, coarsest = self.encoders[copy](pictures)
-        return self.decoders[copy](self.transfers[target](coarsest), *finer)
+        return self._decoded(self.encoders[target % len(self.encoders)](pictures), target)
+
+    def both(self, pictures: Tensor) -> list[Tensor]:
+        """Translates to each domain, with one pass of an encoder that the two share."""
+        if len(self.encoders) > 1 or is_plain():
+            return [self(pictures, target) for target in (0, 1)]
+        encoded = self.encoders[0](padded(pictures))
+        return [self._decoded(encoded, target)[..., : pictures.shape[2], : pictures.shape[3]] for target in (0, 1)]
+
+    def _decoded(self, encoded: Sequence[Maps], target: int) -> Maps:
+        *finer, coarsest = encoded
+        return self.decoders[target % len(self.decoders)](self.transfers[target](coarsest), *finer)

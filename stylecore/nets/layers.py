@@ -1,22 +1,26 @@
 """Layers that compute what PyTorch's do, with less work where the shape and the processor allow it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Literal
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stylecore.nets.winograd import on_both_axes
+from stylecore.nets import winograd
+from stylecore.nets.convolution import convolved
 
 _TWO_PLACES = ((0.5, 0, 0), (0.5, 0.5, 0), (0, 0.5, 0.5), (0, 0, 0.5))
 _plain = ContextVar("plain", default=False)
+_derived: WeakKeyDictionary[nn.Module, dict[str, tuple[object, Tensor]]] = WeakKeyDictionary()
 
 
 @contextmanager
 def plain() -> Iterator[None]:
-    """Every layer takes its textbook form: for export, and to test the other forms against."""
+    """Every layer takes its textbook form: for export, and to test and time the other forms against."""
     token = _plain.set(True)
     try:
         yield
@@ -28,45 +32,84 @@ def is_plain() -> bool:
     return torch.compiler.is_compiling() or _plain.get()
 
 
-def _is_large(features: Tensor, weight: Tensor) -> bool:
-    """Whether the pixels' work outweighs that of rearranging the kernel."""
-    return not is_plain() and features.numel() // features.shape[1] >= min(1024, 2 * len(weight))
+def _is_exact_on_cpu(features: Tensor) -> bool:
+    """A GPU's own library, and bfloat16's units, are faster than what is done here for float32."""
+    return not is_plain() and features.is_cpu and not torch.is_autocast_enabled("cpu")
 
 
 def _spread(weight: Tensor) -> Tensor:
     """The mean of a 3 x 3 kernel's four placements in a 4 x 4 one."""
     with torch.autocast(weight.device.type, enabled=False):
-        return (weight.flatten(2) @ on_both_axes(_TWO_PLACES, weight).T).unflatten(2, (4, 4))
+        return winograd.Mixed.apply(weight.flatten(2), winograd.on_both_axes(_TWO_PLACES, weight).T).unflatten(
+            2, (4, 4)
+        )
 
 
 class Conv(nn.Conv2d):
-    def __init__(self, inputs: int, outputs: int, kernel: int, *, bias: bool = True) -> None:
-        super().__init__(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
+    """Keeps the size."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        *,
+        bias: bool = True,
+        padding_mode: Literal["zeros", "reflect"] = "zeros",
+    ) -> None:
+        super().__init__(inputs, outputs, kernel, padding=kernel // 2, bias=bias, padding_mode=padding_mode)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not _is_exact_on_cpu(features):
+            return super().forward(features)
+        learns = self.weight.requires_grad and torch.is_grad_enabled()
+        if self.kernel_size == (3, 3) and winograd.pays(features, self.weight, learns=learns):
+            kernels = self._derive("winograd", winograd.Kernels.apply)
+            return winograd.convolve(features, kernels, self.bias, self.padding_mode)
+        margin = self.kernel_size[0] // 2
+        if self.padding_mode != "zeros":
+            features, margin = functional.pad(features, (margin,) * 4, self.padding_mode), 0
+        return convolved(features, self.weight, self.bias, 1, margin)
 
     def pooled(self, features: Tensor) -> Tensor:
         """The convolution, then 2 x 2 averaging. For a 3 x 3 kernel that is a strided 4 x 4, at 4/9 of the work."""
-        if not _is_large(features, self.weight):
+        if not self._is_large(features):
             return functional.avg_pool2d(self(features), 2)
-        return functional.conv2d(features, _spread(self.weight), self.bias, 2, 1)
+        apply = convolved if _is_exact_on_cpu(features) else functional.conv2d
+        return apply(features, self._derive("pooled", _spread), self.bias, 2, 1)
 
     def enlarged(self, features: Tensor) -> Tensor:
         """Each pixel doubled, then the convolution. For a 3 x 3 kernel that is a transposed 4 x 4."""
-        if not _is_large(features, self.weight):
+        if not self._is_large(features):
             return self(functional.interpolate(features, scale_factor=2))
-        return functional.conv_transpose2d(
-            features, 4 * _spread(self.weight.flip(2, 3)).transpose(0, 1), self.bias, 2, 1
-        )
+        kernel = self._derive("enlarged", lambda weight: _spread(4 * weight.flip(2, 3).transpose(0, 1)))
+        return functional.conv_transpose2d(features, kernel, self.bias, 2, 1)
+
+    def _is_large(self, features: Tensor) -> bool:
+        """Whether the pixels' work outweighs that of rearranging the kernel."""
+        return not is_plain() and features.numel() // features.shape[1] >= (1024 if self.weight.requires_grad else 256)
+
+    def _derive(self, name: str, make: Callable[[Tensor], Tensor]) -> Tensor:
+        """Another form of the weight, made again only when the weight has changed."""
+        weight, known = self.weight, _derived.setdefault(self, {})
+        if weight.is_inference():
+            return make(weight)
+        state = (weight.data_ptr(), weight._version, weight.requires_grad)
+        if name not in known or known[name][0] != state:
+            known.pop(name, None)
+            with torch.inference_mode(False), torch.enable_grad():
+                known[name] = state, make(weight)
+        return known[name][1]
 
 
 def instance_norm(features: Tensor, scale: Tensor | None = None, shift: Tensor | None = None) -> Tensor:
     """`scale` and `shift` have a value for each channel, or a row of them for each sample."""
-    count = len(features)
     if is_plain() or not features.is_cpu:
-        features = functional.instance_norm(features)
-        return (
-            features if scale is None or shift is None else features * scale[..., None, None] + shift[..., None, None]
-        )
+        if scale is None or shift is None or scale.ndim == 1:
+            return functional.instance_norm(features, weight=scale, bias=shift)
+        return functional.instance_norm(features) * scale[..., None, None] + shift[..., None, None]
     # On channels-last input, the batch-norm kernel is several times as fast as the instance-norm one.
+    count = len(features)
     scales, shifts = ([None] * count if part is None else part.float().expand(count, -1) for part in (scale, shift))
     samples = [
         functional.batch_norm(sample, None, None, weight, bias, training=True)

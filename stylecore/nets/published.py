@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from stylecore.nets.generators import Architecture, Residual
+from stylecore.nets.layers import Conv, InstanceNorm
 
 
 def _initialised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
@@ -13,17 +14,15 @@ def _initialised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
 
 
 def _reflected(inputs: int, outputs: int, kernel: int) -> nn.Module:
-    return _initialised(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect"))
+    return _initialised(Conv(inputs, outputs, kernel, padding_mode="reflect"))
 
 
 def _normalised(layer: nn.Module, width: int) -> nn.Module:
-    return nn.Sequential(layer, nn.InstanceNorm2d(width), nn.ReLU())
+    return nn.Sequential(layer, InstanceNorm(width), nn.ReLU(inplace=True))
 
 
 def _block(width: int) -> nn.Module:
-    return Residual(
-        _normalised(_reflected(width, width, 3), width), _reflected(width, width, 3), nn.InstanceNorm2d(width)
-    )
+    return Residual(_normalised(_reflected(width, width, 3), width), _reflected(width, width, 3), InstanceNorm(width))
 
 
 class Encoder(nn.Module):
@@ -45,7 +44,7 @@ PUBLISHED = Architecture(Encoder, _block, _decoder, floats_per_pixel=5)
 
 
 def _patch_stage(width: int, stride: int) -> list[nn.Module]:
-    return [_initialised(nn.Conv2d(width, 2 * width, 4, stride, 1)), nn.InstanceNorm2d(2 * width), nn.LeakyReLU(0.2)]
+    return [_initialised(nn.Conv2d(width, 2 * width, 4, stride, 1)), InstanceNorm(2 * width), nn.LeakyReLU(0.2)]
 
 
 def patch_stages(width: int, channels: int) -> list[nn.Module]:

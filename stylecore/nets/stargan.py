@@ -84,11 +84,12 @@ class StyledBlock(nn.Module):
 
     def forward(self, features: Tensor, style: Tensor) -> Tensor:
         first: Callable[[Tensor], Tensor] = self.conv1.enlarged if self.doubles else self.conv1  # type: ignore[assignment]
-        main = self.conv2(_active(self.norm2(first(_active(self.norm1(features, style))), style)))
+        main = first(functional.leaky_relu_(self.norm1(features, style), 0.2))
+        main = self.conv2(functional.leaky_relu_(self.norm2(main, style), 0.2))
         if not self.shortcut:
             return main
         shortcut = self.conv1x1(features)
-        return (main + (functional.interpolate(shortcut, scale_factor=2) if self.doubles else shortcut)) / math.sqrt(2)
+        return main.add_(functional.interpolate(shortcut, scale_factor=2) if self.doubles else shortcut).mul_(0.5**0.5)
 
 
 @dataclass(frozen=True)

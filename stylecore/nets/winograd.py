@@ -5,6 +5,7 @@ the same saving. Tensors here are (sample, row, column, channel).
 """
 
 from functools import cache
+from itertools import product
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch.nn import functional
 
 Matrix = tuple[tuple[float, ...], ...]
 
+_TILES_AT_ONCE = 256
 _TILE: Matrix = (
     (4, 0, -5, 0, 1, 0),
     (0, -4, -4, 1, 1, 0),
@@ -75,21 +77,92 @@ class _Overlaid(torch.autograd.Function):
         return _Tiles.apply(maps)
 
 
-def transformed(weight: Tensor) -> Tensor:
-    """A convolution's weight as (36, input, output)."""
-    outputs, inputs = weight.shape[:2]
-    return (on_both_axes(_KERNEL, weight) @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(36, inputs, outputs)
+def _times(left: Tensor, right: Tensor) -> Tensor:
+    """On processors with AVX-512 that are not Intel's, MKL's product runs at half the speed of oneDNN's."""
+    if left.dtype != torch.float32 or torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return left @ right
+    if left.ndim == 3:
+        return torch.stack(list(map(_times, left.contiguous(), right)))
+    return torch.ops.mkldnn._linear_pointwise(left, right.mT, None, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
+        wanted = context.needs_input_grad
+        context.save_for_backward(left if wanted[1] else None, right if wanted[0] else None)
+        return _times(left, right)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        left, right = context.saved_tensors
+        return (
+            None if right is None else _Product.apply(gradient, right.mT),
+            None if left is None else _Product.apply(left.mT, gradient),
+        )
+
+
+class Mixed(torch.autograd.Function):
+    """The product with a constant matrix. It saves no tensor for autograd to free, so many passes can share it."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, matrix: Tensor) -> Tensor:
+        context.matrix = matrix
+        return values @ matrix
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient @ context.matrix.T, None
+
+
+class Kernels(torch.autograd.Function):
+    """A convolution's weight as (36, output, input). It too saves nothing."""
+
+    @staticmethod
+    def forward(context: Any, weight: Tensor) -> Tensor:
+        return _times(on_both_axes(_KERNEL, weight), weight.reshape(-1, 9).T).view(36, *weight.shape[:2])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        mixed = _Product.apply(on_both_axes(_KERNEL, gradient).T, gradient.flatten(1))
+        return mixed.T.reshape(*gradient.shape[1:], 3, 3)
+
+
+def pays(features: Tensor, weight: Tensor, *, learns: bool) -> bool:
+    """The transforms cost as much for few channels as for many, and the kernels' are as dear for few tiles."""
+    (count, inputs, height, width), outputs = features.shape, len(weight)
+    tiles, channels = count * (height // 4) * (width // 4), 2 * inputs * outputs / (inputs + outputs)
+    if learns or (features.requires_grad and torch.is_grad_enabled()):
+        return channels >= 160 and tiles >= (max(inputs, outputs) / 2 if learns else 32)
+    return channels >= 128 and tiles >= 16
+
+
+def _cells(padded: Tensor, kernels: Tensor) -> Tensor:
+    """As (sample, tile row, row, tile column, column, channel)."""
+    tiles = _Tiles.apply(padded)
+    _, _, count, rows, columns, inputs = tiles.shape
+    tiles = _Product.apply(on_both_axes(_TILE, tiles), tiles.view(36, -1))
+    products = _Product.apply(tiles.view(36, -1, inputs), kernels.mT)
+    cells = _Product.apply(on_both_axes(_RESULT, tiles), products.view(36, -1))
+    return cells.view(4, 4, count, rows, columns, -1).permute(2, 3, 0, 4, 1, 5)
 
 
 def convolve(features: Tensor, kernels: Tensor, bias: Tensor | None, padding_mode: str) -> Tensor:
-    """With padding 1, from and to PyTorch's order of axes. `kernels` is the `transformed` weight."""
-    count, inputs, height, width = features.shape
+    """With padding 1, from and to PyTorch's order of axes."""
+    (count, _, height, width), outputs = features.shape, kernels.shape[1]
+    rows, columns = -(-height // 4), -(-width // 4)
     margins = (1, 1 + -width % 4, 1, 1 + -height % 4)
     features = features.contiguous(memory_format=torch.channels_last)
-    padded = functional.pad(features, margins, "constant" if padding_mode == "zeros" else padding_mode)
-    tiles = _Tiles.apply(padded.permute(0, 2, 3, 1))
-    rows, columns = tiles.shape[3:5]
-    products = torch.bmm((on_both_axes(_TILE, tiles) @ tiles.view(36, -1)).view(36, -1, inputs), kernels)
-    cells = (on_both_axes(_RESULT, tiles) @ products.view(36, -1)).view(4, 4, count, rows, columns, -1)
-    maps = cells.permute(2, 3, 0, 4, 1, 5).reshape(count, 4 * rows, 4 * columns, -1)[:, :height, :width]
-    return (maps if bias is None else maps + bias).permute(0, 3, 1, 2)
+    padded = functional.pad(features, margins, "constant" if padding_mode == "zeros" else padding_mode).permute(
+        0, 2, 3, 1
+    )
+    if torch.is_grad_enabled() and (features.requires_grad or kernels.requires_grad):
+        maps = _cells(padded, kernels).reshape(count, 4 * rows, 4 * columns, outputs)
+        maps = maps if bias is None else maps + bias
+    else:  # In bands, whose transforms stay in the processor's cache.
+        maps, band = padded.new_empty(count, rows, 4, columns, 4, outputs), max(1, _TILES_AT_ONCE // columns)
+        for sample, top in product(range(count), range(0, rows, band)):
+            cells = _cells(padded[sample : sample + 1, 4 * top : 4 * (top + band) + 2], kernels)
+            torch.add(cells, 0 if bias is None else bias, out=maps[sample : sample + 1, top : top + band])
+        maps = maps.view(count, 4 * rows, 4 * columns, outputs)
+    return maps[:, :height, :width].permute(0, 3, 1, 2).contiguous(memory_format=torch.channels_last)

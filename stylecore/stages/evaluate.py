@@ -15,6 +15,7 @@ from stylecore.datasets.reader import Dataset
 from stylecore.devices import pick_device
 from stylecore.errors import StylecoreError
 from stylecore.images import Picture, write_png
+from stylecore.memory import reusing_memory
 from stylecore.metrics import DEFAULT_METRICS, fetch_weights, find_metrics, iou
 from stylecore.metrics.protocols import find_protocol
 from stylecore.metrics.runner import Score, described, summarise
@@ -62,6 +63,7 @@ def evaluate(
     return evaluate_all([run], **options, size=size, aspect=aspect, workspace=workspace, device=device)[0]
 
 
+@reusing_memory()
 def evaluate_all(
     runs: Sequence[PathLike],
     *,

@@ -28,6 +28,7 @@ from stylecore.errors import BadFileError, StylecoreError
 from stylecore.files import Failure, SourceFile, report_failures
 from stylecore.garments import CCP_LABELS
 from stylecore.images import read_bytes
+from stylecore.memory import reusing_memory
 from stylecore.parallel import SHARD_SIZE, in_shards, ordered_map, spread, thread_count
 from stylecore.samples import SPLITS, Split
 from stylecore.storage import (
@@ -47,6 +48,7 @@ REVISION = 1
 _REJECTED_SCHEMA = pa.schema({"source_path": pa.string(), "reason": pa.string()})
 
 
+@reusing_memory()
 def ingest(
     kind: str,
     source: PathLike | None = None,

@@ -13,6 +13,7 @@ from stylecore.devices import pick_device
 from stylecore.errors import BadFileError, StylecoreError
 from stylecore.files import Failure, SourceFile, distinct_stems, find_pictures, report_failures
 from stylecore.images import Picture, read_picture
+from stylecore.memory import reusing_memory
 from stylecore.metrics import fetch_weights, find_metrics
 from stylecore.metrics.base import Features, Pair
 from stylecore.metrics.features import extract
@@ -35,6 +36,7 @@ class Scored:
     """Files that have no partner or cannot be read."""
 
 
+@reusing_memory()
 def score(
     inputs: PathLike,
     outputs: PathLike,

@@ -12,6 +12,7 @@ from stylecore.errors import BadFileError, StylecoreError
 from stylecore.files import distinct_stems
 from stylecore.guides import Guide
 from stylecore.images import MAX_PIXELS, resize
+from stylecore.memory import reusing_memory
 from stylecore.methods.gatys import Gatys
 from stylecore.methods.model import Model
 from stylecore.methods.spec import ModelCard, RunSpec
@@ -22,6 +23,7 @@ from stylecore.stages.styles import reference_file
 from stylecore.workspace import FINAL, PathLike, Workspace, user_path
 
 
+@reusing_memory()
 def stylize(
     content: PathLike,
     style: PathLike | Sequence[PathLike],

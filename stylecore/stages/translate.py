@@ -12,6 +12,7 @@ from stylecore.datasets.reader import Dataset
 from stylecore.devices import pick_device
 from stylecore.errors import StylecoreError
 from stylecore.files import Failure, distinct_stems
+from stylecore.memory import reusing_memory
 from stylecore.methods.model import Model
 from stylecore.samples import Sample
 from stylecore.sheets import Grid, thumbnail
@@ -23,6 +24,7 @@ from stylecore.stages.styles import Choice, Styles
 from stylecore.workspace import PathLike, Workspace, user_path
 
 
+@reusing_memory()
 def translate(
     run: PathLike,
     source: PathLike,

@@ -47,6 +47,8 @@ class MethodConfig(ModelConfig):
     batch_size: int = Field(ge=1, le=4096)
     """Over all processes."""
     precision: Precision = "auto"
+    compile: Literal["auto", "on", "off"] = "auto"
+    """With torch.compile. `auto` means on a GPU."""
     steps: int | None = Field(None, ge=1)
     epochs: int | None = Field(None, ge=1)
     """Passes over the largest domain; used where `steps` is not set."""
@@ -194,6 +196,10 @@ class Method(ModelKind[C]):
     @abstractmethod
     def step(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
         """Updates the parts once, on this rank's share of the batch, and returns the named losses."""
+
+    def compilable(self) -> Sequence[nn.Module]:
+        """The networks that a step calls with fixed shapes, and takes no second derivative of."""
+        return ()
 
     @abstractmethod
     def start_from(self, weights: Mapping[str, Tensor]) -> None:

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from stylecore.console import duration, progress, say
-from stylecore.devices import autocast
 from stylecore.errors import StylecoreError
 from stylecore.images import Picture, write_png
+from stylecore.memory import reusing_memory
 from stylecore.parallel import ordered_map
 from stylecore.samples import Batch
 from stylecore.storage import write_table
@@ -23,6 +23,7 @@ from stylecore.training import ranks, signals
 from stylecore.training.checkpoints import load_checkpoint, save_checkpoint
 from stylecore.training.history import History, Validation
 from stylecore.training.method import Method, MethodConfig, Progress, Stateful
+from stylecore.training.stepping import Stepper, wants_compiling
 from stylecore.workspace import RunFolder
 
 _WARM_UP_STEPS, _TIMED_STEPS = 4, 8
@@ -49,10 +50,22 @@ class Job:
     """The time, since the epoch, at which training stops at a checkpoint."""
 
 
+@reusing_memory()
 def train(job: Job) -> History:
     """Trains to `job.steps` or the deadline, from the newest checkpoint if there is one."""
-    state = _State(job)
-    history = state.history
+    state = _State(job, may_compile=True)
+    try:
+        return _train(state)
+    except Exception as error:
+        if not state.step.compiled or isinstance(error, StylecoreError | OSError):
+            raise
+        say(f"Compiling failed ({type(error).__name__}: {str(error).strip()[:200]}). Going on eagerly.")
+    del state  # The step that failed may have made some of its updates, so it is the checkpoint that goes on.
+    return _train(_State(job, may_compile=False))
+
+
+def _train(state: "_State") -> History:
+    job, history = state.job, state.history
     with (
         progress("Training", job.steps, history.step) as advance,
         closing(ordered_map(job.batches, range(history.step, job.steps))) as batches,
@@ -67,10 +80,12 @@ def train(job: Job) -> History:
 
 
 class _State:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, *, may_compile: bool) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(job.seed)
             self.method = job.build()
+        compiled = may_compile and wants_compiling(job.config, self.method.device)
+        self.step = Stepper(self.method, job.config, compiled=compiled)
         self.job, self.history, self.lap = job, History(), time.monotonic()
         self.parts: dict[str, Stateful] = {**self.method.parts, "history": self.history}
         self.unread: list[Mapping[str, Tensor]] = []
@@ -94,8 +109,7 @@ class _State:
         with signals.held() as received:
             while not saving:
                 random = np.random.default_rng([job.seed, _METHOD_STREAM, step])
-                with autocast(job.config.precision, self.method.device):
-                    self.unread.append(self.method.step(next(batches), Progress(step, job.steps, random)))
+                self.unread.append(self.step(next(batches), Progress(step, job.steps, random)))
                 step += 1
                 advance(1)
                 self._estimate_time(step)

@@ -24,8 +24,10 @@ def descend(optimiser: torch.optim.Optimizer, losses: Iterable[Tensor], rate: fl
     total = torch.stack(list(losses)).sum()
     with torch.autocast(total.device.type, enabled=False):
         total.backward()
-    ranks.average(p.grad for group in optimiser.param_groups for p in group["params"] if p.grad is not None)
+    moved = [weight for group in optimiser.param_groups for weight in group["params"] if weight.grad is not None]
+    ranks.average(weight.grad for weight in moved)
     optimiser.step()
+    torch.autograd.graph.increment_version(moved)  # Layers go by it, and a fused optimiser need not.
 
 
 @contextmanager
