@@ -1,6 +1,7 @@
 """Each fast form against the plain one: values, gradients and second derivatives."""
 
 import copy
+from itertools import product
 
 import pytest
 import torch
@@ -73,6 +74,18 @@ def test_instance_norm(affine):
     assert_as_plain(lambda x: instance_norm(x, scale, shift), x, [scale, shift])
 
 
+LAYOUTS = [(240, 30, 6, 1), (240, 1, 48, 8), (8, 1, 48, 8), (1, 30, 6, 1)]
+
+
+@pytest.mark.parametrize("strides", list(product(LAYOUTS, repeat=2)))
+def test_norms_gradients_at_batch_1_whatever_the_strides(strides):
+    x, gradient = (torch.empty_strided((1, 8, 5, 6), own).normal_() for own in strides)
+    for norm, axes in ((instance_norm, (2, 3)), (torch.nn.GroupNorm(1, 8), (1, 2, 3))):
+        variance, mean = torch.var_mean(x.requires_grad_(), axes, correction=0, keepdim=True)
+        expected = torch.autograd.grad((x - mean) / (variance + 1e-5).sqrt(), x, gradient)
+        torch.testing.assert_close(torch.autograd.grad(norm(x), x, gradient), expected, atol=1e-4, rtol=0)
+
+
 def test_only_shapes_that_gain_take_winograd():
     def pays(channels, side, learns):
         return winograd.pays(torch.empty(1, channels, side, side), torch.empty(channels, channels, 3, 3), learns=learns)
@@ -106,7 +119,7 @@ def test_a_kept_kernel_follows_every_change_of_its_weight(monkeypatch):
 def test_whole_steps(name, monkeypatch):
     always(monkeypatch)
     # Adam would magnify rounding from one update to the next, so the weights are all but held still.
-    fast, slow = (build(name, recipe="published", learning_rate=1e-12) for _ in range(2))
+    fast, slow = (build(name, recipe="published", learning_rate=1e-12, batch_size=2) for _ in range(2))
     losses = fast.step(batch(fast), at(0))
     with plain():
         torch.testing.assert_close(losses, slow.step(batch(slow), at(0)), rtol=1e-3, atol=1e-4)

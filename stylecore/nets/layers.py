@@ -102,6 +102,12 @@ class Conv(nn.Conv2d):
         return known[name][1]
 
 
+def _channels_last(sample: Tensor) -> Tensor:
+    """With the usual stride even for its one sample. With any other, the batch norm's gradient can come out wrong."""
+    rows = sample.permute(0, 2, 3, 1)
+    return rows.contiguous().flatten().view(rows.shape).permute(0, 3, 1, 2)
+
+
 def instance_norm(features: Tensor, scale: Tensor | None = None, shift: Tensor | None = None) -> Tensor:
     """`scale` and `shift` have a value for each channel, or a row of them for each sample."""
     if is_plain() or not features.is_cpu:
@@ -112,7 +118,7 @@ def instance_norm(features: Tensor, scale: Tensor | None = None, shift: Tensor |
     count = len(features)
     scales, shifts = ([None] * count if part is None else part.float().expand(count, -1) for part in (scale, shift))
     samples = [
-        functional.batch_norm(sample, None, None, weight, bias, training=True)
+        functional.batch_norm(_channels_last(sample), None, None, weight, bias, training=True)
         for sample, weight, bias in zip(features.split(1) if count > 1 else [features], scales, shifts, strict=True)
     ]
     return torch.cat(samples) if count > 1 else samples[0]
