@@ -135,6 +135,15 @@ def resize(pixels: Picture | LabelMap, scale: float) -> Picture | LabelMap:
     return stretch(pixels, *(max(1, round(side * scale)) for side in pixels.shape[:2]))
 
 
+def with_detail(result: Picture, content: Picture) -> Picture:
+    """The result at the content's size, with what of the content is too fine for the result's."""
+    enlarged = stretch(result, *content.shape[:2])
+    if result.size >= content.size:
+        return enlarged
+    seen = stretch(stretch(content, *result.shape[:2]), *content.shape[:2])
+    return (enlarged.astype(np.int16) + content - seen).clip(0, 255).astype(np.uint8)
+
+
 def to_height(pixels: Picture | LabelMap, height: int) -> Picture | LabelMap:
     """Scaled so that a standing figure has the size that a model knows. Only extreme shapes are squeezed."""
     width = round(pixels.shape[1] * height / pixels.shape[0])

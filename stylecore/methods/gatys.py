@@ -15,7 +15,7 @@ from stylecore.console import progress
 from stylecore.devices import within_memory
 from stylecore.errors import BadFileError, StylecoreError
 from stylecore.guides import Guide, Reference
-from stylecore.images import Picture, pixel_sha256, resize, stretch
+from stylecore.images import Picture, pixel_sha256, resize, stretch, with_detail
 from stylecore.methods.gatys_search import Pixels, Pyramid, StyleLoss, colour_matched, minimise
 from stylecore.nets.backbones import Vgg16, Vgg19, backbone
 from stylecore.samples import Sample
@@ -79,7 +79,7 @@ class GatysTranslator(GuidedTranslator):
                 form = Pyramid(start) if config.recipe == "quick" else Pixels(start)
                 (result,) = to_pictures(minimise(loss, form, budget, lambda: advance(cost), coarse=result is None))  # noqa: B023
         assert result is not None
-        result = _with_detail(result, content)
+        result = with_detail(result, content)
         if config.keep_colours:
             luma, chroma = (Image.fromarray(picture).convert("YCbCr").split() for picture in (result, content))
             result = np.asarray(Image.merge("YCbCr", (luma[0], *chroma[1:])).convert("RGB"))
@@ -100,7 +100,7 @@ class GatysTranslator(GuidedTranslator):
         weights = (config.content_weight, config.style_weight)
         loss = StyleLoss(network, *LAYERS[config.layers], *weights, content, looks, region)
         if coarser is not None:
-            return loss, to_tensor([_with_detail(coarser, level.picture)], self.device)
+            return loss, to_tensor([with_detail(coarser, level.picture)], self.device)
         if config.start == "content":
             return loss, colour_matched(content, looks) if config.recipe == "quick" else content
         random = np.random.default_rng([config.noise_seed, int(pixel_sha256(level.picture)[:15], 16)])
@@ -121,15 +121,6 @@ def _of_area(style: Picture, content: Picture) -> Picture:
     """Strokes then have the size in the result that they have in the style picture."""
     scale = math.sqrt(content.size / style.size)
     return stretch(style, *(max(_LEAST_SIDE, side) for side in resize(style, scale).shape[:2]))
-
-
-def _with_detail(result: Picture, content: Picture) -> Picture:
-    """The result at the content's size, with what of the content is too fine for the result's."""
-    enlarged = stretch(result, *content.shape[:2])
-    if result.size >= content.size:
-        return enlarged
-    seen = stretch(stretch(content, *result.shape[:2]), *content.shape[:2])
-    return (enlarged.astype(np.int16) + content - seen).clip(0, 255).astype(np.uint8)
 
 
 class Gatys(ModelKind[GatysConfig]):

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from stylecore.devices import exact_inference
 from stylecore.guides import Guide, Latent, Mode, Reference
-from stylecore.images import Picture, fit, pixel_sha256, stretch
+from stylecore.images import Picture, fit, pixel_sha256, stretch, with_detail
 from stylecore.methods.stargan_config import StarGanConfig
 from stylecore.nets.landmarks import Landmarks, face_masks
 from stylecore.nets.stargan import Convolution, Encoding, Generator, Mapping, Skips, StyleEncoder, initialise
@@ -62,7 +62,10 @@ class StarGanTranslator(GuidedTranslator):
             encoding = self.model.encoded(to_tensor([working], self.device))
             # One at a time, so that not even the rounding depends on how many styles were asked for.
             styles = [self._blend(guide, self.domains.index(target)) for guide in guides]
-            return [stretch(to_pictures(self.model.generator(encoding, style))[0], *shape) for style in styles]
+            outputs = [to_pictures(self.model.generator(encoding, style))[0] for style in styles]
+        if self.config.recipe == "quick":  # It keeps the source's shapes, so the detail that it never saw still fits.
+            return [with_detail(output, sample.picture) for output in outputs]
+        return [stretch(output, *shape) for output in outputs]
 
     def _blend(self, guide: Guide, domain: int) -> Tensor:
         style = torch.stack([weight * self._style(part, domain) for part, weight in guide.parts]).sum(0)
