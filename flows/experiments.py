@@ -27,7 +27,7 @@ from stylecore.reports.blocks import Block, Text
 from stylecore.reports.table import joined, summary_tables
 from stylecore.stages.alerts import alert
 from stylecore.stages.clean import prune
-from stylecore.stages.evaluate import Evaluation, evaluate
+from stylecore.stages.evaluate import Evaluation, evaluate_all
 from stylecore.stages.experiment import Experiment
 from stylecore.stages.gates import judge
 from stylecore.stages.ingest import ingest
@@ -190,9 +190,11 @@ class _Pipeline:
             if trained().status != "finished":
                 self.results.unfinished.append(planned.name)
                 return
-            scoring = self._task(evaluate, f"evaluate {planned.name}", stop)
+            scoring = self._task(evaluate_all, f"evaluate {planned.name}", stop)
             options = plan.scoring | {"dataset": dataset.reference, "metrics": plan.metrics, **self.place}
-            self.results.evaluations[planned.name] = scoring(planned.name, **options)
+            self.results.evaluations[planned.name] = scoring(
+                [planned.name, *filter(None, [order.forerunner])], **options
+            )[0]
             if plan.fuse and find_method(planned.method.name).needs == "garments":
                 self._lookbook(planned.name, planned.domains[1], self.space.run(planned.name).outputs / "lookbook")
 

@@ -1,13 +1,14 @@
 """Workspaces whose scores are made up, for the code that only reads them."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pyarrow as pa
 
 from stylecore.methods.spec import RunSpec
 from stylecore.metrics.base import Estimate
 from stylecore.metrics.runner import PictureScore, Score
-from stylecore.reports.store import Report
 from stylecore.stages.runs import Run
 from stylecore.stages.scoring import to_report
 from stylecore.storage import fingerprint
@@ -34,14 +35,17 @@ def add_run(name, values, *, seed=0, rate=None, first_key=0, protocol="plain", a
             Estimate.around(np.mean(figures), [np.array(figures)], (-99, 99)) if finite else Estimate(len(rows), np.inf)
         )
         scores[metric] = Score(estimate, rows)
-    report: Report = to_report(scores, dict.fromkeys(values, protocol), shared)
+    report = to_report(scores, dict.fromkeys(values, protocol), shared)
+    created = datetime.now(UTC) - timedelta(days=age)
+    column = report.summary.schema.field("created_at")
+    dates = pa.array([created] * len(values), column.type)
+    report = replace(report, summary=report.summary.drop_columns("created_at").append_column(column, dates))
     report.save(space.reports, shared["evaluation"])
     if name != "identity":
         about = {"method": "cyclegan", "revision": 1, "preset": "tiny", "dataset": "data", "dataset_version": "v1"}
         spec = RunSpec(
             **about, domains=("a", "b"), seed=seed, started_from=None, config={"learning_rate": rate or name}
         )
-        created = datetime.now(UTC) - timedelta(days=age)
         run = Run(
             name=name, experiment=columns.get("experiment"), steps=10, device="cpu", spec=spec, created_at=created
         )

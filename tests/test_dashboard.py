@@ -130,7 +130,7 @@ def test_every_page_of_a_workspace_with_running_failed_and_damaged_runs(browser,
         )
         expect(page.locator("img[alt^='kid influence']").first).to_be_visible()
         opened(page, "Leaderboard", f"{ODD} to cold", "lower is better", "identity: changes nothing")
-        opened(page, "Gallery", "worsen the kid")
+        opened(page, "Gallery", "influence on the kid")
         choose(page, "Sort by", "ssim")
         expect(page.get_by_text("worst first by the ssim")).to_be_visible()
         shown = [float(text.split()[1]) for text in page.locator(".pictures td:nth-child(2) small").all_inner_texts()]

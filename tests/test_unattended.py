@@ -102,6 +102,7 @@ def test_new_pictures_give_a_new_run_from_the_last_and_old_ones_are_freed(run, t
     assert set(pd.read_parquet(workspace / "reports/summary").run) == {*names, "identity"}
     assert len(list(workspace.glob("datasets/*/*/train-00000.tar"))) == 2
     assert len(stylecore.evaluate(names[1], metrics="mse").summary) == 4
+    assert f"against {names[1]}" in (workspace / "reports/pages/nightly.html").read_text()
 
     files = set(workspace.rglob("*.*"))
     shown = stylecore.clean(keep=1)

@@ -47,15 +47,17 @@ class Pictures:
 Block = Text | Heading | Table | Chart | Pictures
 
 
-def number(value: float, sign: str = "") -> str:
-    if not math.isfinite(value):
-        return "-" if math.isnan(value) else f"{value:{sign}}"
+def _decimals(value: float) -> int:
     size = abs(value)
-    return f"{value:{sign}.{0 if size >= 1000 else 1 if size >= 10 else 4 if 0 < size < 0.1 else 3}f}"
+    return 0 if size >= 1000 else 1 if size >= 10 else 4 if 0 < size < 0.1 else 3
+
+
+def number(value: float, sign: str = "") -> str:
+    return "-" if math.isnan(value) else f"{value:{sign}.{_decimals(value)}f}"
 
 
 def margin(value: float, low: float, high: float) -> str:
-    return f"±{number(max(high - value, value - low))}" if math.isfinite(low) else ""
+    return f"±{max(high - value, value - low):.{_decimals(value)}f}" if math.isfinite(low) else ""
 
 
 def metric_head(name: str, higher_is_better: bool) -> Text:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from stylecore.reports import html
 from stylecore.reports.blocks import Block, Chart
@@ -29,14 +30,13 @@ def _show(blocks: Iterable[Block]) -> None:
             st.vega_lite_chart(spec=chart.spec | {"autosize": "pad"}, width="content", theme=None)
 
 
-def _board(library: Library) -> Board | None:
+def _board(library: Library, row: DeltaGenerator) -> Board | None:
     if not (offered := boards(library.summary)):
         return None
-    left, middle, right = st.columns([1, 1, 2])
-    name = left.selectbox("Dataset", dict.fromkeys(board.dataset for board in offered))
-    direction = middle.selectbox("Direction", dict.fromkeys(b.direction for b in offered if b.dataset == name))
+    name = row.selectbox("Dataset", dict.fromkeys(board.dataset for board in offered))
+    direction = row.selectbox("Direction", dict.fromkeys(b.direction for b in offered if b.dataset == name))
     sets = {board.test_set: board for board in offered if (board.dataset, board.direction) == (name, direction)}
-    return sets[right.selectbox("Pictures", sets)]
+    return sets[row.selectbox("Pictures", sets, width=420)]
 
 
 def _overview(library: Library) -> Iterator[Block]:
@@ -44,15 +44,17 @@ def _overview(library: Library) -> Iterator[Block]:
 
 
 def _leaderboard(library: Library) -> Iterator[Block]:
-    if not (board := _board(library)):
+    if not (board := _board(library, row := st.container(horizontal=True))):
         return overview.nothing_yet(library)
     rows = leaderboard.columns_of(board.rows(library.summary))
-    column = st.selectbox("Rank by", dict.fromkeys([headline(rows), *rows["column"]]), width=240)
+    column = row.selectbox("Rank by", dict.fromkeys([headline(rows), *rows["column"]]))
     return leaderboard.leaderboard(library, board, column)
 
 
 def _gallery(library: Library) -> Iterator[Block]:
-    if not (board := _board(library)) or not (offered := gallery.entrants_of(library, board)):
+    if not (board := _board(library, st.container(horizontal=True))) or not (
+        offered := gallery.entrants_of(library, board)
+    ):
         return overview.nothing_yet(library)
     left, middle, right = st.columns([4, 1, 1])
     entrants = (

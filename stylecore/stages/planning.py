@@ -19,6 +19,8 @@ class Order:
     planned: PlannedRun
     dataset: str
     start_from: str | None
+    forerunner: str | None
+    """The finished run before it, which is scored on the same pictures to show what has changed."""
 
 
 def _apart_from(spec: RunSpec, *keys: str) -> dict[str, Any]:
@@ -41,16 +43,18 @@ def orders(experiment: Experiment, dataset: Dataset, workspace: Workspace) -> li
         same = [run for run in alike if run.spec.dataset_version == dataset.version]
         # With a budget and new pictures at every tick, no run would ever end if each gave way to the next.
         paused = [run for run in alike[-1:] if run.status == "unfinished" and experiment.schedule.budget_minutes]
-        if existing := next(iter(same or paused), None):
-            assert existing.spec.dataset_reference
-            result.append(
-                Order(replace(planned, name=existing.name), existing.spec.dataset_reference, existing.spec.started_from)
-            )
-            continue
-        warm = experiment.schedule.start_from_last and issubclass(spec.kind, Method)
-        last = next((run.name for run in reversed(alike) if warm and run.status == "finished"), None)
-        name = f"{planned.name}-{fingerprint(spec.deciding())[:6]}" if line else planned.name
-        result.append(Order(replace(planned, name=name), dataset.reference, last))
+        existing = next(iter(same or paused), None)
+        before = [run for run in line[: line.index(existing) if existing else None] if run.status == "finished"]
+        before = [run for run in before if run.spec.domains == spec.domains]
+        if existing:
+            name, data, start = existing.name, existing.spec.dataset_reference, existing.spec.started_from
+        else:
+            warm = experiment.schedule.start_from_last and issubclass(spec.kind, Method)
+            name = f"{planned.name}-{fingerprint(spec.deciding())[:6]}" if line else planned.name
+            data, start = None, next((run.name for run in reversed(before) if warm and run in alike), None)
+        result.append(
+            Order(replace(planned, name=name), data or dataset.reference, start, before[-1].name if before else None)
+        )
     return result
 
 

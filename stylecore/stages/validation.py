@@ -104,7 +104,9 @@ class Validator:
     def __call__(self, translator: Translator) -> Validation:
         rows = [self._direction(translator, *direction) for direction in _directions(list(self.inputs))]
         scores = [row["kid"] for row in rows]
-        return Validation(None if None in scores else float(np.mean(scores)), rows)
+        # By their counts, or a direction of five pictures would choose the model by its noise.
+        weights = [row["count"] for row in rows]
+        return Validation(None if None in scores else float(np.average(scores, weights=weights)), rows)
 
     def _direction(self, translator: Translator, source: str, target: str) -> dict[str, Any]:
         correlations = []

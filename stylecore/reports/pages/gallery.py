@@ -53,7 +53,7 @@ def gallery(
         captions = [f"{label} {number(own[str(key)], '+' * is_set)}" if key in own else "" for own in values]
         name = str(key if pd.isna(source["source_path"]) else source["source_path"])
         lines.append([(picture, name), *zip(outputs, captions, strict=True)])
-    order = f"how much they worsen the {metric}" if is_set else f"the {metric}"
+    order = f"their influence on the {metric}" if is_set else f"the {metric}"
     yield Text(
         f"{first + 1} to {first + len(lines)} of {len(values[0])}, worst first by {order} of {entrants[0]}.", "quiet"
     )

@@ -9,6 +9,7 @@ from stylecore.reports import charts
 from stylecore.reports.blocks import Block, Heading, Table, Text
 from stylecore.reports.boards import with_entrants
 from stylecore.reports.library import Library
+from stylecore.reports.schema import IDENTITY
 from stylecore.workspace import lineage
 
 _LATEST_GATES = 20
@@ -40,6 +41,9 @@ def gate_table(gates: pd.DataFrame) -> Table:
 def history(library: Library, experiment: str, direction: tuple[str, str]) -> Iterator[Block]:
     rows, gates = tested(library, experiment), library.gates[library.gates["experiment"] == experiment]
     rows = rows[(rows[["source_domain", "target_domain"]] == direction).all(axis=1) & np.isfinite(rows["value"])]
+    # A run is scored again beside its successor. Here it stands once, when it was new.
+    first = rows.groupby(["run", "size"])["dataset_version"].transform("first")
+    rows = rows[(rows["dataset_version"] == first) | (rows["run"] == IDENTITY)]
     lines = with_entrants(rows.assign(run=rows["run"].map(lineage)))["entrant"]
     rows = rows.assign(line=lines, failed=rows["run"].isin(gates.loc[~gates["passed"], "run"]))
     yield Heading(f"{experiment} over time: {' to '.join(direction)}")

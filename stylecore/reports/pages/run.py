@@ -31,8 +31,9 @@ def progress(library: Library, run: RunView) -> Iterator[Block]:
     if losses is not None and len(losses) and "step" in losses:
         targets = {f"/{at}": f"/to {domain}" for at, domain in enumerate(run.settings["domains"].split(", "))}
         named = {name: name[:-2] + targets[name[-2:]] for name in losses.columns if name[-2:] in targets}
-        yield Heading("Losses", 3)
-        yield charts.curves(losses.rename(columns=named))
+        skipped = min(len(losses) // 50, 50)  # The first steps' losses would flatten the rest of each curve.
+        yield Heading(f"Losses, after step {skipped}" if skipped else "Losses", 3)
+        yield charts.curves(losses.iloc[skipped:].rename(columns=named))
     if validation is not None and (table := _by_step(validation)) is not None:
         yield Heading("Validation", 3)
         yield charts.curves(table)
