@@ -81,9 +81,10 @@ def unpack(archive: SourceFile, scratch: Path, under: PurePosixPath) -> list[Sou
     try:
         if not (is_zip or tarfile.is_tarfile(location)):
             raise StylecoreError(f"{archive.name} is not a folder, a zip file or a tar file.")
-        with progress(f"Unpacking {archive.name}", None):
+        with progress(f"Unpacking {archive.name}", None) as advance:
             for member in _zip_members(location) if is_zip else _tar_members(location):
                 allowance -= member.size
+                advance(1)
                 if allowance < 0:
                     raise StylecoreError(
                         f"{archive.name} unpacks to over {MAX_EXPANSION} times its size. "

@@ -1,9 +1,8 @@
 """The pipeline: an experiment from its source to its reports."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -24,10 +23,11 @@ from stylecore.flows.server import start_server
 from stylecore.methods import find_method
 from stylecore.metrics import fetch_weights, find_metrics
 from stylecore.reports.blocks import Block, Text
+from stylecore.reports.outings import Outing
 from stylecore.reports.table import joined, summary_tables
 from stylecore.stages.alerts import alert
 from stylecore.stages.clean import prune
-from stylecore.stages.evaluate import Evaluation, evaluate_all
+from stylecore.stages.evaluate import Evaluation, evaluate
 from stylecore.stages.experiment import Experiment
 from stylecore.stages.gates import judge
 from stylecore.stages.ingest import ingest
@@ -36,11 +36,12 @@ from stylecore.stages.outputs import Outcome
 from stylecore.stages.planning import Order, carry_out, orders
 from stylecore.stages.review import report
 from stylecore.stages.runs import Run
-from stylecore.storage import locked
+from stylecore.storage import is_free, locked
 from stylecore.tasks.artifacts import publish
 from stylecore.tasks.stages import Supervision, stage_task
 from stylecore.workspace import PathLike, Workspace
 
+Stop = Callable[[], bool] | None
 DEMO = Experiment.checked(
     {
         "name": "demo",
@@ -97,17 +98,25 @@ def pipeline(
     plan, space = _checked(experiment), Workspace.at(workspace)
     try:
         with (
-            locked(space.lock(f"experiment-{plan.name}"), f"the experiment {plan.name}"),
+            locked(_lock(space, plan), f"the experiment {plan.name}"),
             connected(cluster, space, device, plan.schedule.stall_minutes) if cluster else nullcontext() as runner,
         ):
             results = _Pipeline(plan, space, device, runner).run()
         if results.failures:
             raise ExperimentError(results)
     except Exception as error:
+        if not isinstance(error, ExperimentError):
+            with suppress(StylecoreError, OSError):
+                Outing(failures=(str(error),)).save(space, plan.name)
+                report(space.page(plan.name), experiment=plan.name, workspace=space.root)
         if plan.schedule.webhook:
             alert(plan.schedule.webhook, plan.name, str(error))
         raise
     return results
+
+
+def _lock(workspace: Workspace, plan: Experiment) -> Path:
+    return workspace.lock(f"experiment-{plan.name}")
 
 
 class _Pipeline:
@@ -128,7 +137,7 @@ class _Pipeline:
         self._train_and_score(due, dataset)
         names = [order.planned.name for order in due]
         results.evaluations = {name: results.evaluations[name] for name in names if name in results.evaluations}
-        if plan.gates and results.evaluations and not results.unfinished:
+        if plan.gates and results.evaluations:
             with self._noting("The gates"):
                 judging = self._task(judge, "gates")
                 verdicts = judging(
@@ -136,9 +145,10 @@ class _Pipeline:
                 )
                 for row in verdicts[~verdicts["passed"]].to_dict("records"):
                     results.failures.append(f"{row['run']} failed the gate {row['gate']}: {row['detail']}.")
+        Outing(runs=tuple(names), failures=tuple(results.failures)).save(self.space, plan.name)
         if plan.schedule.keep_runs:
             with self._noting("Freeing old runs"):
-                prune(plan.name, plan.schedule.keep_runs, names, self.space)
+                prune(plan.name, plan.schedule.keep_runs, self.space)
         if set(names) & set(self.space.run_names()):
             with self._noting("The report"):
                 writing = stage_task(report, "report", lease=False)
@@ -146,9 +156,7 @@ class _Pipeline:
         publish(plan.name, [*(Text(failure, "bad") for failure in results.failures), *results.blocks()])
         return results
 
-    def _task(
-        self, stage: Callable[..., Any], name: str, stop: threading.Event | None = None, *, lease: bool = True
-    ) -> Task[..., Any]:
+    def _task(self, stage: Callable[..., Any], name: str, stop: Stop = None, *, lease: bool = True) -> Task[..., Any]:
         if self.runner:  # The stage only hands out shards, and the workers hold the GPUs.
             return stage_task(stage, name, lease=False)
         return stage_task(stage, name, Supervision(self.plan.schedule.stall_minutes, stop), lease=lease)
@@ -166,12 +174,13 @@ class _Pipeline:
     def _train_and_score(self, due: Sequence[Order], dataset: Dataset) -> None:
         arguments = {"experiment": self.plan.name, "deadline": self.deadline, **self.place}
 
-        def here(order: Order, stop: threading.Event | None = None) -> None:
+        def here(order: Order, stop: Stop = None) -> None:
             training: Callable[..., Any] = self._task(carry_out, f"train {order.planned.name}", stop)
             self._score(order, dataset, partial(training, order, **arguments), stop)
 
         if self.runner:
-            supervision = Supervision(self.plan.schedule.stall_minutes, apart=True)
+            # The workers stop training when this process lets go of the experiment, however it ends.
+            supervision = Supervision(self.plan.schedule.stall_minutes, partial(is_free, _lock(self.space, self.plan)))
             tasks = [stage_task(carry_out, f"train {order.planned.name}", supervision) for order in due]
             futures = [self.runner.submit(task, {"order": o, **arguments}) for task, o in zip(tasks, due, strict=True)]
             for future in futures:
@@ -184,22 +193,26 @@ class _Pipeline:
             for order in due:
                 here(order)
 
-    def _score(self, order: Order, dataset: Dataset, trained: Callable[[], Run], stop: threading.Event | None) -> None:
+    def _score(self, order: Order, dataset: Dataset, trained: Callable[[], Run], stop: Stop) -> None:
         plan, planned = self.plan, order.planned
         with self._noting(planned.name):
             if trained().status != "finished":
                 self.results.unfinished.append(planned.name)
                 return
-            scoring = self._task(evaluate_all, f"evaluate {planned.name}", stop)
+            scoring = self._task(evaluate, f"evaluate {planned.name}", stop)
             options = plan.scoring | {"dataset": dataset.reference, "metrics": plan.metrics, **self.place}
-            self.results.evaluations[planned.name] = scoring(
-                [planned.name, *filter(None, [order.forerunner])], **options
-            )[0]
+            self.results.evaluations[planned.name] = scoring(planned.name, **options)
+            try:
+                scoring(order.forerunner, **options) if order.forerunner else None
+            except StylecoreError as error:
+                say(f"The earlier run {order.forerunner} is not compared: {error}")
             if plan.fuse and find_method(planned.method.name).needs == "garments":
-                self._lookbook(planned.name, planned.domains[1], self.space.run(planned.name).outputs / "lookbook")
+                self._lookbook(
+                    planned.name, planned.domains[1], self.space.run(planned.name).outputs / "lookbook", stop
+                )
 
-    def _lookbook(self, run: str | None, target: str, out: Path) -> None:
-        outcome = self._task(lookbook, "lookbook")(
+    def _lookbook(self, run: str | None, target: str, out: Path, stop: Stop = None) -> None:
+        outcome = self._task(lookbook, "lookbook", stop)(
             self.plan.fuse, run, target, out, self.space.root, device=self.device
         )
         self.results.lookbooks.append(outcome)

@@ -9,11 +9,11 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def side_by_side(work: Callable[[T, threading.Event], None], items: Sequence[T], lanes: int) -> None:
-    """Threads take no signals, so when this one does, it sets the event on which their processes are stopped."""
+def side_by_side(work: Callable[[T, Callable[[], bool]], None], items: Sequence[T], lanes: int) -> None:
+    """Threads take no signals, so when this one does, it tells their processes to stop."""
     stop, pool = threading.Event(), ThreadPoolExecutor(lanes)
     try:
-        for future in [pool.submit(copy_context().run, work, item, stop) for item in items]:
+        for future in [pool.submit(copy_context().run, work, item, stop.is_set) for item in items]:
             future.result()
     finally:
         stop.set()

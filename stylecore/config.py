@@ -9,6 +9,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 
 from stylecore.errors import StylecoreError, unknown
 
+SAY_HOW = ("checkpoint_every", "keep_checkpoints", "preview_every", "compile")
+"""A run's settings that only say how the work is done, and how often files are written."""
+
 
 class Config(BaseModel):
     """Base of every settings class: immutable, and strict about unknown keys."""
@@ -36,7 +39,8 @@ class Config(BaseModel):
             if problem["type"] == "missing":
                 raise StylecoreError(f"The key {where!r} is missing.") from None
             reason = problem["msg"].removeprefix("Value error, ")
-            subject = f"Bad value {problem['input']!r} for {where!r}" if where else "Bad settings"
+            value = "" if "://" in repr(problem["input"]) else f" {problem['input']!r}"  # An address may be a secret.
+            subject = f"Bad value{value} for {where!r}" if where else "Bad settings"
             raise StylecoreError(f"{subject}: {reason}.") from None
 
 

@@ -37,6 +37,11 @@ def say(message: str) -> None:
     _console.print(printable(message))
 
 
+def pulse() -> None:
+    for listener in listeners:
+        listener()
+
+
 def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
@@ -62,8 +67,7 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
         nonlocal count, logged
         count += amount
         bar.advance(task, amount)
-        for listener in listeners:
-            listener()
+        pulse()
         now = time.monotonic()
         if bar.disable and total and count > done and now - logged > LOG_LINE_SECONDS:
             logged = now

@@ -3,7 +3,7 @@
 import getpass
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from stylecore.console import say
 from stylecore.devices import pick_device
+from stylecore.errors import StylecoreError
 
 _POLL_SECONDS = 0.5
 
@@ -25,7 +26,7 @@ def gpus(device: str | None) -> dict[str, str]:
 
 
 @contextmanager
-def leased(device: str | None) -> Iterator[str]:
+def leased(device: str | None, stop: Callable[[], bool] | None = None) -> Iterator[str]:
     """Waits for a free GPU among those that `device` allows, and yields its name. The CPU is not leased."""
     folder = Path(tempfile.gettempdir(), f"stylecore-gpus-{getpass.getuser()}")
     locks = {name: FileLock(folder / f"{identity}.lock", timeout=0) for name, identity in gpus(device).items()}
@@ -35,6 +36,8 @@ def leased(device: str | None) -> Iterator[str]:
     if (name := _acquired(locks)) is None:
         say("Waiting for a free GPU.")
         while (name := _acquired(locks)) is None:
+            if stop and stop():
+                raise StylecoreError("It was stopped while it waited for a GPU.")
             time.sleep(_POLL_SECONDS)
     try:
         yield name

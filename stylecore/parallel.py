@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
-from stylecore.console import progress
+from stylecore.console import progress, pulse
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,8 +36,10 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], *, ahead: int = 
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) >= ahead * threads:
+                pulse()
                 yield pending.popleft().result()
         while pending:
+            pulse()
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from stylecore.console import say
+from stylecore.console import pulse, say
 from stylecore.errors import StylecoreError
 
 if TYPE_CHECKING:  # It is imported on first use, which `list` has no time for.
@@ -69,7 +69,10 @@ def locked(path: Path, what: str) -> Iterator[None]:
         lock.acquire(timeout=0)
     except Timeout:
         say(f"Waiting for another process that is working on {what}.")
-        lock.acquire()
+        while not lock.is_locked:
+            pulse()  # Waiting for another's work is no stall.
+            with suppress(Timeout):
+                lock.acquire(timeout=1)
     try:
         yield
     finally:
@@ -91,9 +94,13 @@ def try_lock(path: Path) -> Iterator[bool]:
 def is_locked(path: Path) -> bool:
     with suppress(OSError):  # A workspace that can only be read.
         if path.exists():
-            with try_lock(path) as is_free:
-                return not is_free
+            with try_lock(path) as is_ours:
+                return not is_ours
     return False
+
+
+def is_free(path: Path) -> bool:
+    return not is_locked(path)
 
 
 def check_format(version: Any, path: Path) -> None:

@@ -98,6 +98,9 @@ class Workspace:
     def lookbook(self, experiment: str) -> Path:
         return self.root / "lookbooks" / check_name("experiment", experiment)
 
+    def outing(self, experiment: str) -> Path:
+        return self.reports / "experiments" / f"{check_name('experiment', experiment)}.json"
+
     def page(self, experiment: str) -> Path:
         return self.reports / "pages" / f"{check_name('experiment', experiment)}.html"
 

@@ -1,6 +1,5 @@
 """The stages as tasks. They pass names and paths, and skip finished work themselves, so Prefect caches nothing."""
 
-import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -23,9 +22,7 @@ class Supervision:
     """With any of these, a stage runs in a process of its own."""
 
     stall_minutes: float | None = None
-    stop: threading.Event | None = None
-    apart: bool = False
-    """For a worker's thread, which could not be stopped, and shares the seeded generator with the others."""
+    stop: Callable[[], bool] | None = None
 
 
 def stage_task(
@@ -36,7 +33,11 @@ def stage_task(
     @wraps(stage)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
         arguments: dict[str, Any] = kwargs
-        with leases.leased(arguments.get("device")) if lease else nullcontext() as device:
+        with (
+            leases.leased(arguments.get("device"), supervision and supervision.stop)
+            if lease
+            else nullcontext() as device
+        ):
             arguments |= {"device": device} if lease else {}
             work = partial(stage, *args, **arguments)
             if supervision is None or supervision == Supervision():

@@ -181,6 +181,7 @@ def test_an_experiment_as_windows_saves_it(experiment):
         ('name = "study"', "", "'name' is missing"),
         ('"source" ', '"elsewhere"', "does not exist"),
         ('"study"', "study", "line 1"),
+        ("size = 48", 'size = 48\n[[schedule]]\nwebhook = "https://x.invalid/secret"', "Bad value for 'schedule'"),
         ("size = 48", 'size = 48\n[[gates]]\nmetric = "kid"', "needs min, max or no_regression"),
         ("size = 48", 'size = 48\n[[gates]]\nmetric = "kid"\nmax = 1\nto = "colt"', "Did you mean 'cold'"),
         ("size = 48", "size = 48\n[schedule]\nkeep_run = 1", "Did you mean 'keep_runs'"),

@@ -38,17 +38,17 @@ def test_strips_agree_with_the_whole(architecture, height, width, rows, blocks):
     assert psnr(model.tiled(pixels, 1, rows), whole.picture) > 50 > 1.5 * psnr(pixels, whole.picture)
 
 
-def test_at_most_three_coarse_maps_are_kept(monkeypatch):
+def test_only_two_coarse_maps_are_kept(monkeypatch):
     stores, kept, add = set(), [], strips._Store.add
 
     def counted(store, *arguments):
         add(store, *arguments)
         stores.add(store)
-        kept.append(sum(bool(other.strips) for other in stores))
+        kept.append(sum(len(other.strips) for other in stores))
 
     monkeypatch.setattr(strips._Store, "add", counted)
-    translator(PUBLISHED, 9).tiled(picture(), 1, 4)
-    assert max(kept) == 3
+    translator(PUBLISHED, 9).tiled(picture(1, 320, 8), 1, 4)
+    assert 2 * 20 <= max(kept) <= 2 * 20 + 4
 
 
 def test_running_out_of_memory_retries_smaller(monkeypatch):

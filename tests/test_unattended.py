@@ -1,6 +1,7 @@
 """Experiments that nobody watches: gates, budgets, failures, new pictures and cleaning."""
 
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -51,8 +52,11 @@ def best():
 
 
 def test_gates_promote_what_passes_and_keep_the_best_when_they_fail(run, workspace, tmp_path):
-    two_domains(tmp_path / "source", 60)
     gate = '[[gates]]\nmetric = "mse"\nno_regression = true'
+    with pytest.raises(StylecoreError, match="it needs 10"):
+        run(method(), gate)
+    assert "has been failing" in (workspace / "reports/pages/nightly.html").read_text()
+    two_domains(tmp_path / "source", 160)
     with pytest.raises(flows.ExperimentError, match="ssim at least 2"):
         run(method(learning_rate=0.003), '[[gates]]\nmetric = "ssim"\nmin = 2')
     with pytest.raises(StylecoreError, match="has passed its gates yet"):
@@ -68,6 +72,29 @@ def test_gates_promote_what_passes_and_keep_the_best_when_they_fail(run, workspa
     assert best() == better != first
     assert stylecore.translate("nightly@best", tmp_path / "source/warm/0.png", to="cold", out=tmp_path / "out").outputs
     assert set(pd.read_parquet(workspace / "reports/summary").query("metric == 'mse'").split) == {"val"}
+
+
+def test_a_weaker_sibling_or_a_namesake_does_not_become_the_best(run, workspace):
+    gate, good = '[[gates]]\nmetric = "mse"\nmax = 60000', method(learning_rate=1e-4)
+    run(good, gate)
+    run(good, method("wgan", learning_rate=0.05), gate)
+    assert best() == "nightly-cyclegan-s0"
+    shutil.rmtree(workspace / "runs/nightly-cyclegan-s0")
+    run(method(steps=1, learning_rate=0.05), gate)
+    assert stylecore.load("nightly@best").card.step == 1
+    assert len(pd.read_parquet(workspace / "reports/summary").query("split == 'val' and step == 1")) == 2
+    assert "step 1" in stylecore.compare("nightly").standings[0].scores().rows[0][0].detail
+
+
+def test_the_run_in_use_is_kept_and_a_damaged_forerunner_costs_it_nothing(run, workspace):
+    (first,) = run(method()).evaluations
+    flip_byte(workspace / "runs" / first / "model.safetensors", -9)
+    assert run(method(steps=3)).evaluations
+    flip_byte(workspace / "runs" / first / "model.safetensors", -9)
+    run(method())
+    stylecore.clean(keep=1, delete=True)
+    assert first in Workspace.at().run_names()
+    assert set(stylecore.compare("nightly").differences.run) == {first}
 
 
 def test_one_failed_method_costs_the_others_nothing_and_the_webhook_hears(run, monkeypatch):

@@ -4,13 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from stylecore.config import Config
+from stylecore.config import SAY_HOW, Config
 from stylecore.methods import find_method
 
 if TYPE_CHECKING:
     from stylecore.training.method import ModelConfig, ModelKind
-
-_SAY_HOW = ("checkpoint_every", "keep_checkpoints", "preview_every", "compile")
 
 
 class RunSpec(Config):
@@ -38,9 +36,9 @@ class RunSpec(Config):
         return self.kind.config_type.checked(self.config)
 
     def deciding(self) -> dict[str, Any]:
-        """Flat, and without the settings that only say how the work is done and how often files are written."""
+        """Flat, and without the settings that change no result."""
         values = self.model_dump(exclude={"config"}) | self.settings().model_dump()
-        return {key: value for key, value in values.items() if key not in _SAY_HOW}
+        return {key: value for key, value in values.items() if key not in SAY_HOW}
 
 
 class ModelCard(Config):

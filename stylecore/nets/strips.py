@@ -1,7 +1,7 @@
 """Running a generator on a picture of any size, a strip of rows at a time, with the whole picture's result.
 
 The network's own code runs on `Rows`, which compute nothing until some are read. A norm reads all of its input once
-for the statistics. Only the coarsest maps are kept, at most three at once and in 16 bits; finer ones are recomputed.
+for the statistics. Only the coarsest maps are kept, two at once and in 16 bits; finer ones are recomputed.
 """
 
 import copy
@@ -12,6 +12,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from stylecore.console import progress
 from stylecore.nets.generators import SIZE_MULTIPLE, GeneratorPair, Residual
 
 
@@ -30,11 +31,11 @@ class _Store:
 
     def __init__(self, step: int) -> None:
         self.step = step
-        self.strips: list[tuple[Tensor, Tensor, Tensor]] = []
+        self.strips: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
 
-    def add(self, strip: Tensor, mean: Tensor, variance: Tensor) -> None:
+    def add(self, number: int, strip: Tensor, mean: Tensor, variance: Tensor) -> None:
         spread = variance.sqrt() + 1e-12
-        self.strips.append(((strip - mean).div_(spread).half(), mean, spread))
+        self.strips[number] = (strip - mean).div_(spread).half(), mean, spread
 
     def read(self, first: int, last: int) -> Tensor:
         parts = []
@@ -51,13 +52,15 @@ class _Layer(nn.Module):
 
 
 class _Runner:
-    def __init__(self, height: int, step: int) -> None:
-        self.coarsest, self.step = height // SIZE_MULTIPLE, step
+    def __init__(self, height: int, step: int, advance: Callable[[float], None]) -> None:
+        self.coarsest, self.step, self.advance = height // SIZE_MULTIPLE, step, advance
         self.stores: list[_Store] = []
         self.pinned: list[_Store] = []
 
     def strips(self, rows: Rows) -> Iterator[Tensor]:
-        return (rows.read(top, min(top + self.step, rows.height)) for top in range(0, rows.height, self.step))
+        for top in range(0, rows.height, self.step):
+            yield rows.read(top, last := min(top + self.step, rows.height))
+            self.advance((last - top) / rows.height)
 
     def adapted(self, module: nn.Module) -> nn.Module:
         if isinstance(module, nn.InstanceNorm2d | nn.GroupNorm):
@@ -74,17 +77,19 @@ class _Runner:
     def _scanned(self, rows: Rows) -> tuple[Rows, Tensor, Tensor]:
         """The same rows, stored if they are coarse, with each channel's mean and mean square."""
         store, moments = _Store(self.step), []
-        for strip in self.strips(rows):
+        spent = [old for old in self.stores if old not in self.pinned]
+        for number, strip in enumerate(self.strips(rows)):
             mean = strip.mean((2, 3), keepdim=True)
             variance = (strip - mean).square_().mean((2, 3), keepdim=True)
             moments.append(torch.stack([mean.double(), variance + mean.double() ** 2]) * (strip.shape[2] / rows.height))
             if rows.height == self.coarsest:
-                store.add(strip, mean, variance)
+                store.add(number, strip, mean, variance)
+                # The coarse layers are a chain, so what led here is not read again, except by an open residual block.
+                for old in spent:
+                    old.strips.pop(number - 1, None)
         if store.strips:
-            # The coarse layers are a chain, so what led here is not read again, except by an open residual block.
-            for old in self.stores:
-                if old not in self.pinned:
-                    old.strips.clear()
+            for old in spent:
+                old.strips.clear()
             self.stores.append(store)
             rows = Rows(rows.height, store.read)
         mean, square = torch.stack(moments).sum(0)
@@ -128,7 +133,12 @@ def _local(layer: nn.Module, rows: Rows) -> Rows:
 
 def in_strips(generators: GeneratorPair, picture: Rows, target: int, step: int) -> Iterator[Tensor]:
     """The translation, `step` rows at a time, of a picture whose sides are multiples of SIZE_MULTIPLE."""
-    runner = _Runner(picture.height, step)
-    twin = runner.adapted(generators)
-    assert isinstance(twin, GeneratorPair)
-    return runner.strips(twin.unpadded(picture, target))
+    parts = [own[target % len(own)] for own in (generators.encoders, generators.transfers, generators.decoders)]
+    passes = 1 + sum(
+        isinstance(m, nn.InstanceNorm2d | nn.GroupNorm | Residual) for part in parts for m in part.modules()
+    )
+    with progress("In strips", passes * picture.height) as advance:
+        runner = _Runner(picture.height, step, lambda share: advance(round(share * picture.height)))
+        twin = runner.adapted(generators)
+        assert isinstance(twin, GeneratorPair)
+        yield from runner.strips(twin.unpadded(picture, target))

@@ -34,9 +34,9 @@ class Board:
     def rows(self, summary: pd.DataFrame) -> pd.DataFrame:
         """The latest figure of each entrant and protocol. An entrant is a run in one mode or variant."""
         rows = summary[(summary[BOARD_COLUMNS] == astuple(self)).all(axis=1)]
-        # A run that was evaluated as it trained stands here with its last model alone.
-        latest = rows.groupby("run")["step"].transform("max")
-        rows = rows[(rows["step"] == latest) | latest.isna()]
+        # A run that was evaluated as it trained, or was deleted and trained anew, stands here with its last model.
+        latest = rows.groupby("run")["evaluation"].transform("last")
+        rows = rows[(rows["evaluation"] == latest) | (rows["run"] == IDENTITY)]
         return with_entrants(rows).drop_duplicates(["entrant", "metric", "protocol"], keep="last")
 
 

@@ -39,10 +39,6 @@ def _board(library: Library, row: DeltaGenerator) -> Board | None:
     return sets[row.selectbox("Pictures", sets, width=420)]
 
 
-def _overview(library: Library) -> Iterator[Block]:
-    return overview.overview(library, list(library.runs.values()))
-
-
 def _leaderboard(library: Library) -> Iterator[Block]:
     if not (board := _board(library, row := st.container(horizontal=True))):
         return overview.nothing_yet(library)
@@ -113,7 +109,7 @@ def _dataset(library: Library) -> Iterator[Block]:
 
 
 PAGES: dict[str, Callable[[Library], Iterator[Block]]] = {
-    "Overview": _overview,
+    "Overview": overview.overview,
     "Leaderboard": _leaderboard,
     "Gallery": _gallery,
     "Over time": _history,

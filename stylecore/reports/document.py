@@ -17,7 +17,7 @@ MOST_RUNS, MOST_BOARDS, _SIDE_BY_SIDE = 12, 12, 5
 def document(library: Library, experiment: str | None = None) -> str:
     views = [view for view in library.runs.values() if experiment in (None, view.experiment)]
     newest = [view.name for view in views[:MOST_RUNS]]
-    sections: dict[str, list[Block]] = {"Overview": list(overview.overview(library, views))}
+    sections: dict[str, list[Block]] = {"Overview": list(overview.overview(library, experiment))}
     summary = library.summary
     offered = boards(summary[summary["run"].isin(newest) & (summary["split"] == "test")])
     for board in offered[:MOST_BOARDS]:

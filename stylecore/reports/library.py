@@ -1,5 +1,6 @@
 """A workspace as a reviewer sees it. A file that cannot be read is named, and the rest is still shown."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -9,15 +10,16 @@ from typing import Any, Self, TypeVar
 import pandas as pd
 import pyarrow as pa
 
-from stylecore.errors import StylecoreError
+from stylecore.config import SAY_HOW
+from stylecore.errors import StylecoreError, unknown
 from stylecore.images import Picture, read_picture
+from stylecore.reports.outings import Outing
 from stylecore.reports.schema import GATES, IMAGES, INFLUENCES, SUMMARY
 from stylecore.storage import fingerprint, is_locked, read_json, read_table
-from stylecore.workspace import Workspace
+from stylecore.workspace import Workspace, lineage
 
 T = TypeVar("T")
 MEASUREMENT = ["source_domain", "target_domain", "mode", "variant", "metric", "protocol"]
-_SAY_HOW = ("checkpoint_every", "keep_checkpoints", "preview_every", "compile")
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ class RunView:
     @property
     def recipe(self) -> str:
         """Equal for runs that differ in their seed alone."""
-        return fingerprint({key: value for key, value in self.settings.items() if key not in ("seed", *_SAY_HOW)})
+        parent = re.sub(r"-s\d+$", "", lineage(self.settings["started_from"] or ""))
+        shared = {key: value for key, value in self.settings.items() if key not in ("seed", *SAY_HOW)}
+        return fingerprint(shared | {"started_from": parent})
 
 
 @lru_cache(maxsize=8192)
@@ -78,10 +82,11 @@ class Library:
             self.problems[str(path.relative_to(self.workspace.root))] = reason
             return None
 
-    def require_whole(self) -> None:
+    def require_whole(self, folder: str = "") -> None:
         """For a decision, which must not rest on a part of the records."""
         for path, reason in self.problems.items():
-            raise StylecoreError(f"{self.workspace.root / path} cannot be read: {reason}")
+            if path.startswith(folder):
+                raise StylecoreError(f"{self.workspace.root / path} cannot be read: {reason}")
 
     def table(self, path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame | None:
         return self.attempt(path, lambda: read_table(path, columns).to_pandas())
@@ -108,7 +113,27 @@ class Library:
 
     @cached_property
     def gates(self) -> pd.DataFrame:
-        return self._folder("gates", GATES)
+        """Without the verdicts on a deleted run whose name another has taken."""
+        rows = self._folder("gates", GATES)
+        made = (self.runs[name].created_at if name in self.runs else None for name in rows["run"])
+        return rows.loc[[start is None or start <= at for start, at in zip(made, rows["created_at"], strict=True)]]
+
+    @cached_property
+    def gate_failures(self) -> set[str]:
+        """The runs that failed when they were last judged."""
+        last = self.gates[self.gates["created_at"] == self.gates.groupby("run")["created_at"].transform("max")]
+        return set(last.loc[~last["passed"], "run"])
+
+    @cached_property
+    def outings(self) -> dict[str, Outing]:
+        """By experiment."""
+        paths = sorted(self.workspace.reports.glob("experiments/[!.]*.json"))
+        return {path.stem: found for path in paths if (found := self.attempt(path, partial(Outing.read, path)))}
+
+    def check_experiment(self, name: str | None) -> None:
+        known = {view.experiment for view in self.runs.values() if view.experiment} | set(self.outings)
+        if name is not None and name not in known:
+            raise unknown("experiment", name, known)
 
     @cached_property
     def runs(self) -> dict[str, RunView]:
@@ -119,9 +144,9 @@ class Library:
         return {view.name: view for view in sorted(filter(None, views), key=lambda v: v.created_at, reverse=True)}
 
     def best_run(self, experiment: str) -> str | None:
-        """The last one that passed the experiment's gates and was promoted."""
+        """The last one that passed the experiment's gates and was promoted, and has not been deleted."""
         promoted = self.gates[(self.gates["experiment"] == experiment) & self.gates["promoted"]]
-        return str(promoted["run"].iloc[-1]) if len(promoted) else None
+        return next((name for name in promoted["run"][::-1] if self.workspace.run(name).record.exists()), None)
 
     def per_picture(self, row: Mapping[Any, Any]) -> dict[str, "pd.Series[float]"]:
         """What lies behind a summary row, by key: the `value` of each input, or each `input` and `real` influence."""

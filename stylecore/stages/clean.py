@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from stylecore.datasets.manifest import CURRENT
-from stylecore.errors import StylecoreError, unknown
+from stylecore.datasets.reader import Dataset
+from stylecore.errors import StylecoreError
 from stylecore.reports.library import Library
-from stylecore.storage import PARTIAL, is_locked, read_json, try_lock
+from stylecore.storage import PARTIAL, is_locked, try_lock
 from stylecore.workspace import PathLike, Workspace, lineage
 
 
@@ -32,27 +32,23 @@ def clean(
 ) -> list[tuple[Item, int]]:
     """What can be freed, with its bytes. Nothing is, unless `delete` is set.
 
-    Every run is kept, unless `keep` says how many of each of an experiment's methods and seeds to keep. Promoted runs,
-    runs outside experiments, and whatever another process is working on are kept even then.
+    Every run is kept, unless `keep` says how many of each of an experiment's methods and seeds to keep. Even then,
+    best runs, runs in use, runs outside experiments and whatever another process is working on are kept.
     """
     if keep is not None and keep < 1:
         raise StylecoreError(f"Keep at least one run, not {keep}.")
     library = Library(Workspace.at(workspace))
-    known = {view.experiment for view in library.runs.values() if view.experiment}
-    if experiment is not None and experiment not in known:
-        raise unknown("experiment", experiment, known)
-    old = _old_runs(library, keep, experiment, ()) if keep else []
-    items = [*_runs(library, old), *_leftovers(library, old, experiment), *_shards(library, old)]
+    library.check_experiment(experiment)
+    old = _old_runs(library, keep, experiment) if keep else []
+    items = [*_runs(library, old), *_leftovers(library, old, experiment), *_shards(library, old, experiment)]
     return _taken(library, items, delete=delete)
 
 
-def prune(experiment: str, keep: int, current: Collection[str], workspace: Workspace) -> None:
-    """Frees an experiment's runs beyond `keep`, and the shards of its dataset that they alone needed."""
+def prune(experiment: str, keep: int, workspace: Workspace) -> None:
+    """Frees an experiment's runs beyond `keep`, and the shards of its dataset that no kept run needs."""
     library = Library(workspace)
-    old = _old_runs(library, keep, experiment, current)
-    versions = {library.runs[name].settings["dataset_version"] for name in old}
-    shards = [item for item in _shards(library, old) if item.paths[0].parent.name in versions]
-    _taken(library, [*_runs(library, old), *shards], delete=True)
+    old = _old_runs(library, keep, experiment)
+    _taken(library, [*_runs(library, old), *_shards(library, old, experiment)], delete=True)
 
 
 def _taken(library: Library, items: list[Item], *, delete: bool) -> list[tuple[Item, int]]:
@@ -69,8 +65,9 @@ def _taken(library: Library, items: list[Item], *, delete: bool) -> list[tuple[I
     return found
 
 
-def _old_runs(library: Library, keep: int, experiment: str | None, current: Collection[str]) -> list[str]:
+def _old_runs(library: Library, keep: int, experiment: str | None) -> list[str]:
     """Only finished runs count towards `keep`, so that failures never push the last good model out."""
+    current = (name for outing in library.outings.values() for name in outing.runs)
     needed = {*current, *(library.best_run(name) for name in library.gates["experiment"].unique())}
     needed |= {view.settings["started_from"] for view in library.runs.values() if view.status != "finished"}
     newer, old = Counter[str](), []
@@ -99,17 +96,23 @@ def _leftovers(library: Library, old: Collection[str], experiment: str | None) -
             yield Item((path,), "left by an interrupted ingest", f"dataset-{path.name}")
         for path in space.root.glob(f"runs/.*{PARTIAL}"):
             yield Item((path,), "left by an interrupted clean", "clean")
-        for path in space.cache.glob("downloads/[!.]*"):
+        ingesting = any(map(is_locked, space.lock("any").parent.glob("dataset-*.lock")))
+        for path in () if ingesting else space.cache.glob("downloads/[!.]*"):
             yield Item((path,), "a download, which the next ingest without a source fetches again", "clean")
 
 
-def _shards(library: Library, old: Collection[str]) -> Iterator[Item]:
-    kept = [view for view in library.runs.values() if view.name not in old]
+def _shards(library: Library, old: Collection[str], experiment: str | None) -> Iterator[Item]:
+    """A kept run needs the version that it was trained on, and the last one that it was scored on."""
+    space, views = library.workspace, library.runs.values()
+    kept = [view for view in views if view.name not in old]
     scored = library.summary[library.summary["run"].isin([view.name for view in kept])]
-    used = {view.settings["dataset_version"] for view in kept} | set(scored["dataset_version"])
-    for name in library.workspace.dataset_names():
-        root = library.workspace.dataset(name)
-        current = read_json(root / CURRENT)["version"]
-        for folder in sorted(root.iterdir()):
-            if folder.name not in {current, *used} and (shards := tuple(sorted(folder.glob("*.tar")))):
-                yield Item(shards, "shards of an old dataset version that no kept run uses", f"dataset-{name}")
+    used = {view.settings["dataset_version"] for view in kept} | set(
+        scored.groupby(["run", "dataset"])["dataset_version"].last()
+    )
+    own = {view.settings["dataset"] for view in views if view.experiment == experiment}
+    for name in space.dataset_names():
+        for folder in sorted(space.dataset(name).iterdir()) if experiment is None or name in own else ():
+            if folder.name not in {Dataset.open(space, name).version, *used} and (
+                shards := sorted(folder.glob("*.tar"))
+            ):
+                yield Item(tuple(shards), "shards of an old dataset version that no kept run uses", f"dataset-{name}")

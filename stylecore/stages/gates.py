@@ -28,13 +28,13 @@ def judge(
 
     def verdicts(library: Library) -> pd.DataFrame:
         rows = library.gates
-        library.require_whole()
+        library.require_whole("reports/gates")
         return rows[(rows["experiment"] == plan.name) & (rows["gates"] == gates) & rows["run"].isin(runs)]
 
     if not (new := [run for run in runs if run not in set(verdicts(library)["run"])]):
         return verdicts(library)
     best = library.best_run(plan.name)
-    rivals = [best] if best and best not in new and any(gate.no_regression for gate in plan.gates) else []
+    rivals = [best] if best and best not in new and (best in runs or any(g.no_regression for g in plan.gates)) else []
     options: dict[str, Any] = plan.scoring | {
         "metrics": [gate.metric for gate in plan.gates],
         "split": "val",
@@ -45,7 +45,11 @@ def judge(
     rival = scored.get(best or "")
     checks = {run: [_check(library, g, scored[run], None if run == best else rival) for g in plan.gates] for run in new}
     passing = [run for run in new if all(passed for passed, _ in checks[run])]
-    winner = max(passing, key=lambda run: _merit(plan.gates[0], scored[run]), default=None)
+    # A best run that the experiment still uses, and that passes these gates too, keeps its place unless it is beaten.
+    holding = [
+        run for run in rivals if run in runs and all(_check(library, g, scored[run], None)[0] for g in plan.gates)
+    ]
+    winner = max([*holding, *passing], key=lambda run: _merit(plan.gates[0], scored[run]), default=None)
     shared = {"experiment": plan.name, "gates": gates, "created_at": datetime.now(UTC)}
     rows = [
         shared | {"run": run, "gate": str(gate), "passed": passed, "detail": detail, "promoted": run == winner}
@@ -55,7 +59,7 @@ def judge(
     # One file holds verdicts and promotion, so that a kill cannot part them.
     path = workspace.reports / "gates" / f"{fingerprint(plan.name, gates, new)}.parquet"
     write_table(path, pa.Table.from_pylist(rows, GATES))
-    if winner:
+    if winner in new:
         say(f"{winner} passed the gates, and is now {plan.name}@best.")
     return verdicts(Library(workspace))
 

@@ -21,8 +21,8 @@ T = TypeVar("T")
 _POLL_SECONDS, _GRACE_SECONDS = 0.1, 10
 
 
-def isolated(work: Callable[[], T], stall_minutes: float | None, stop: threading.Event | None = None) -> T:
-    """`work` must pickle. It fails after `stall_minutes` in which no progress bar moved, or when `stop` is set."""
+def isolated(work: Callable[[], T], stall_minutes: float | None, stop: Callable[[], bool] | None = None) -> T:
+    """`work` must pickle. It fails after `stall_minutes` in which no progress bar moved, or when `stop` says so."""
     with tempfile.TemporaryDirectory(prefix="stylecore-") as folder:
         pulse, answer = Path(folder, "pulse"), Path(folder, "answer")
         with subprocess.Popen([sys.executable, "-m", __name__, folder], stdin=subprocess.PIPE) as child:
@@ -30,7 +30,7 @@ def isolated(work: Callable[[], T], stall_minutes: float | None, stop: threading
             try:
                 pickle.dump(work, child.stdin)
                 child.stdin.flush()
-                while child.poll() is None and not (stop and stop.is_set()):
+                while child.poll() is None and not (stop and stop()):
                     if stall_minutes and pulse.exists() and time.time() - pulse.stat().st_mtime > 60 * stall_minutes:
                         child.terminate()
                         with suppress(subprocess.TimeoutExpired):

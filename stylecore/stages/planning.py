@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stylecore.datasets.reader import Dataset
+from stylecore.errors import StylecoreError
 from stylecore.methods.spec import RunSpec
 from stylecore.stages.experiment import Experiment, PlannedRun
 from stylecore.stages.runs import Run
@@ -12,6 +13,8 @@ from stylecore.stages.train import plan, train
 from stylecore.storage import fingerprint
 from stylecore.training.method import Method
 from stylecore.workspace import Workspace, lineage
+
+LEAST_FOR_REGRESSION = 10
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,13 @@ def orders(experiment: Experiment, dataset: Dataset, workspace: Workspace) -> li
         for domain in planned.domains:
             for split in ("test", "val") if experiment.gates else ("test",):
                 dataset.required_rows(domain, split)
+        for gate in (gate for gate in experiment.gates if gate.no_regression):
+            for source in (domain for domain in planned.domains if domain != gate.to):
+                if (count := len(dataset.rows(source, ["val"]))) < LEAST_FOR_REGRESSION:
+                    raise StylecoreError(
+                        f"no_regression would pass almost any run on the {count} val pictures of {source}; "
+                        f"it needs {LEAST_FOR_REGRESSION}. Add pictures, or use min or max."
+                    )
         line = [Run.read(workspace.run(name)) for name in names if lineage(name) == planned.name]
         line.sort(key=lambda run: run.created_at)
         loose = ("dataset_version", "started_from")

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from stylecore.config import names
 from stylecore.console import say
-from stylecore.errors import StylecoreError, unknown
+from stylecore.errors import StylecoreError
 from stylecore.reports import formats
 from stylecore.reports.comparison import Comparison
 from stylecore.reports.library import Library
+from stylecore.reports.outings import Outing
 from stylecore.reports.schema import IDENTITY
 from stylecore.stages.runs import resolved
 from stylecore.storage import atomic
@@ -43,13 +44,20 @@ def compare(
     """Evaluated runs against each other and the identity baseline. An experiment's name stands for its latest runs."""
     library, chosen = Library(Workspace.at(workspace)), list[str]()
     for name in names(runs):
-        latest = {lineage(view.name): view.name for view in reversed(library.runs.values()) if view.experiment == name}
-        chosen += latest.values() if latest and name not in library.runs else [resolved(name, library.workspace)]
+        chosen += (name not in library.runs and _latest(library, name)) or [resolved(name, library.workspace)]
     if not (chosen := [name for name in dict.fromkeys(chosen) if name != IDENTITY]):
         raise StylecoreError("Name at least one run to compare.")
     comparison = Comparison.of(library, chosen, dataset, split, [name.lower() for name in names(metrics)])
     _say_problems(library)
     return comparison
+
+
+def _latest(library: Library, experiment: str) -> list[str]:
+    """Of each of its methods and seeds, the run that it uses now, or else the newest that has scores."""
+    current, scored = library.outings.get(experiment, Outing()).runs, set(library.summary["run"])
+    own = [view.name for view in reversed(library.runs.values()) if view.experiment == experiment]
+    latest = {lineage(name): name for name in (*own, *current) if name in scored}
+    return [name for line, name in latest.items() if not current or line in map(lineage, current)]
 
 
 def as_text(comparison: Comparison, form: str) -> str:
@@ -68,9 +76,7 @@ def report(out: PathLike, *, experiment: str | None = None, workspace: PathLike 
         raise StylecoreError(f"The report needs a file name that ends in .html, not {path}.")
     if path.exists() and (old := path.read_bytes()) and GENERATOR.encode() not in old:
         raise StylecoreError(f"{path} exists and was not made by stylecore. Choose another name.")
-    known = {view.experiment for view in library.runs.values() if view.experiment}
-    if experiment is not None and experiment not in known:
-        raise unknown("experiment", experiment, known)
+    library.check_experiment(experiment)
     text = document(library, experiment)
     _say_problems(library)
     if not path.exists() or path.read_text(encoding="utf-8") != text:

@@ -55,7 +55,7 @@ def resolved(name: str, workspace: Workspace) -> str:
 
     if (best := (library := Library(workspace)).best_run(experiment)) is None:
         raise StylecoreError(f"No run of the experiment {experiment} has passed its gates yet.")
-    library.require_whole()
+    library.require_whole("reports/gates")
     return best
 
 

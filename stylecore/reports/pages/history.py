@@ -45,7 +45,7 @@ def history(library: Library, experiment: str, direction: tuple[str, str]) -> It
     first = rows.groupby(["run", "size"])["dataset_version"].transform("first")
     rows = rows[(rows["dataset_version"] == first) | (rows["run"] == IDENTITY)]
     lines = with_entrants(rows.assign(run=rows["run"].map(lineage)))["entrant"]
-    rows = rows.assign(line=lines, failed=rows["run"].isin(gates.loc[~gates["passed"], "run"]))
+    rows = rows.assign(line=lines, failed=rows["run"].isin(library.gate_failures))
     yield Heading(f"{experiment} over time: {' to '.join(direction)}")
     if best := library.best_run(experiment):
         yield Text(f"The best run, {experiment}@best, is {best}.")

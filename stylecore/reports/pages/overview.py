@@ -1,6 +1,6 @@
 """The morning's page: what ran, what got better or worse, and what the failures look like."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
 
@@ -8,7 +8,7 @@ from stylecore.reports.blocks import Block, Heading, Table, Text, margin, number
 from stylecore.reports.boards import Board, boards, headline, method_of
 from stylecore.reports.bootstrap import Row, difference
 from stylecore.reports.comparison import shown
-from stylecore.reports.library import Library, RunView
+from stylecore.reports.library import Library
 from stylecore.reports.pages.gallery import gallery
 from stylecore.reports.pages.history import gate_table
 from stylecore.reports.pages.run import status
@@ -36,8 +36,12 @@ def problems(library: Library) -> Iterator[Block]:
         yield Table([], [[Text(path, "bad"), Text(reason)] for path, reason in library.problems.items()])
 
 
-def overview(library: Library, runs: Sequence[RunView]) -> Iterator[Block]:
-    """`runs` are newest first."""
+def overview(library: Library, experiment: str | None = None) -> Iterator[Block]:
+    runs = [view for view in library.runs.values() if experiment in (None, view.experiment)]
+    for name, outing in library.outings.items():
+        if outing.failures and experiment in (None, name):
+            yield Heading(f"{name} has been failing since {outing.since:%Y-%m-%d %H:%M} UTC")
+            yield from (Text(failure, "bad") for failure in outing.failures)
     if not runs:
         yield from nothing_yet(library)
         return
@@ -45,14 +49,13 @@ def overview(library: Library, runs: Sequence[RunView]) -> Iterator[Block]:
     troubled = [run for run in runs[_RECENT:] if run.status in ("failed", "running")][:_RECENT]
     recent = [*runs[:_RECENT], *troubled]
     gates = library.gates[library.gates["run"].isin([run.name for run in recent])]
-    failed_gates = set(gates.loc[~gates["passed"], "run"])
     tested = library.summary[library.summary["split"] == "test"]
     lines, failures = [], list[tuple[Board, str]]()
     for run in recent:
         first = [
             Text(run.name, detail=f"{run.settings['method']} on {run.settings['dataset'] or 'imported weights'}"),
             Text(f"{run.created_at:%Y-%m-%d}", detail=f"{run.created_at:%H:%M} UTC"),
-            Text("gate failed", "bad") if run.name in failed_gates else status(run),
+            Text("gate failed", "bad") if run.name in library.gate_failures else status(run),
         ]
         board = next(iter(boards(tested[tested["run"] == run.name])), None)
         if board:
