@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -49,25 +50,35 @@ def fits(needed: int, device: torch.device) -> bool:
     return needed <= 1 << 28 or needed <= free_memory(device)
 
 
-@contextmanager
-def within_memory(needed: int, device: torch.device) -> Iterator[None]:
+def require_memory(needed: int, device: torch.device) -> None:
     """Fails one picture that is too large, before the system kills the whole process for it."""
     if not fits(needed, device):
         free = free_memory(device)
         raise BadFileError(f"it needs about {needed / 1e9:.1f} GB on {device}, where {free / 1e9:.1f} GB are free")
+
+
+@contextmanager
+def within_memory(needed: int, device: torch.device) -> Iterator[None]:
+    require_memory(needed, device)
     try:
         yield
     except torch.OutOfMemoryError as error:
         raise BadFileError(f"it does not fit in the memory of {device}") from error
 
 
+_setting_lock, _settings_before = threading.Lock(), list[str]()
+
+
 @contextmanager
 def exact_inference(device: torch.device) -> Iterator[None]:
     """Full float32 with no gradients, whatever autocast or TF32 setting the caller is under."""
-    before = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
-    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    with _setting_lock:  # The setting is the whole process's, so the last thread to leave restores it.
+        _settings_before.append(convolutions.fp32_precision)
+        convolutions.fp32_precision = "ieee"
     try:
         with torch.inference_mode(), torch.autocast(device.type, enabled=False):
             yield
     finally:
-        torch.backends.cudnn.conv.fp32_precision = before  # type: ignore[attr-defined]
+        with _setting_lock:
+            convolutions.fp32_precision = _settings_before.pop()

@@ -14,16 +14,20 @@ _MAX_LABELS_WITH_WHITE = 64
 
 
 def decode_labels(data: bytes) -> LabelMap:
-    """Palette indices and grey levels are labels. White or colour on black, or a cut-out, becomes 1 on 0."""
     with opened(data) as (image, _):
-        if image.mode in ("RGBA", "LA") and (alpha := np.asarray(image.getchannel("A"))).min() < 255:
-            return (alpha > 127).astype(np.uint8)
-        if image.mode == "P":
-            shown = np.asarray(image.convert("L"))
-            return (shown > 0).astype(np.uint8) if np.isin(shown, (0, 255)).all() else np.asarray(image)
-        if image.mode.startswith("I") and np.asarray(image).max() < 256:
-            return _grey_labels(np.asarray(image).astype(np.uint8))
-        return _drawn_labels(image)
+        return labels_of(image)
+
+
+def labels_of(image: Image.Image) -> LabelMap:
+    """Palette indices and grey levels are labels. White or colour on black, or a cut-out, becomes 1 on 0."""
+    if image.mode in ("RGBA", "LA") and (alpha := np.asarray(image.getchannel("A"))).min() < 255:
+        return (alpha > 127).astype(np.uint8)
+    if image.mode == "P":
+        shown = np.asarray(image.convert("L"))
+        return (shown > 0).astype(np.uint8) if np.isin(shown, (0, 255)).all() else np.asarray(image)
+    if image.mode.startswith("I") and np.asarray(image).max() < 256:
+        return _grey_labels(np.asarray(image).astype(np.uint8))
+    return _drawn_labels(image)
 
 
 def _drawn_labels(image: Image.Image) -> LabelMap:

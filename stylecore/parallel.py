@@ -27,17 +27,25 @@ def thread_count() -> int:
     return min(cores or 1, MAX_THREADS)
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], *, ahead: int = 2) -> Generator[R, None, None]:
-    """Like `map`, but runs up to `ahead` items per thread before their results are asked for."""
+def ordered_map(
+    function: Callable[[T], R], items: Iterable[T], *, ahead: int = 2, is_large: Callable[[R], bool] | None = None
+) -> Generator[R, None, None]:
+    """Like `map`, but runs up to `ahead` items per thread before their results are asked for.
+
+    With `is_large`, it runs two items ahead until a result is not, and again after each that is.
+    """
     threads = thread_count()
+    window = 2 if is_large else ahead * threads
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) >= ahead * threads:
+            while len(pending) >= window:
+                result = pending.popleft().result()
+                window = 2 if is_large and is_large(result) else ahead * threads
                 pulse()
-                yield pending.popleft().result()
+                yield result
         while pending:
             pulse()
             yield pending.popleft().result()

@@ -34,7 +34,7 @@ def stage_task(
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
         arguments: dict[str, Any] = kwargs
         with (
-            leases.leased(arguments.get("device"), supervision and supervision.stop)
+            leases.leased(arguments.get("device"), supervision.stop if supervision else None)
             if lease
             else nullcontext() as device
         ):

@@ -284,3 +284,15 @@ def test_a_garment_method_is_refused_without_masks(pairs):
 
 def test_the_label_names_are_ccps(real_data):
     assert tuple(name[0] for name in loadmat(real_data / "ccp/label_list.mat")["label_list"][0]) == CCP_LABELS
+
+
+def test_a_cut_out_mask_and_a_label_map_of_one_class(runs, tmp_path):
+    photo, labels = outfit(1, "pants")
+    legs = (labels == CCP_LABELS.index("pants")).astype(np.uint8)
+    model, image = stylecore.load("mixmatch"), Image.fromarray(photo)
+    masks = (Image.fromarray(legs * 255), Image.fromarray(np.dstack([legs * 0 + 255, legs * 255])))
+    assert np.array_equal(*(model.translate(image, "skirt", mask=mask) for mask in masks))
+    write(tmp_path, {"photo.png": photo, "skirt.png": legs * np.uint8(CCP_LABELS.index("skirt"))})
+    assert stylecore.translate(
+        "mixmatch", tmp_path / "photo.png", to="skirt", mask=tmp_path / "skirt.png", out="o"
+    ).skipped

@@ -172,6 +172,7 @@ def test_it_is_scored_like_the_rest_with_seeded_styles(pairs):
         ({"size": 3}, "size must be"),
         ({"out": "x.jpg"}, "end in .png"),
         ({"out": "x.png"}, "2 pictures"),
+        ({"out": "blue.png"}, "is an input"),
         ({"out": "in"}, "another folder"),
         ({"backbone": "vgg11"}, "'vgg19' or 'vgg16'"),
     ],

@@ -1,13 +1,17 @@
 """Pictures too large to translate whole."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
-from helpers import picture, psnr, write
+from helpers import CPU, picture, psnr, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stylecore
+from stylecore import parallel
+from stylecore.devices import exact_inference
 from stylecore.images import read_picture
 from stylecore.methods import cycle_translator
 from stylecore.methods.cycle_translator import CycleTranslator
@@ -78,3 +82,24 @@ def test_translate_picks_strips_and_batches_by_itself(trained, tmp_path, monkeyp
     assert calls == [2, 1, 1, "strips"]
     for ours, plain in zip(results, expected, strict=True):
         assert psnr(read_picture(ours), read_picture(plain)) > 50
+
+
+def test_large_pictures_do_not_queue_up_on_many_cores(monkeypatch):
+    monkeypatch.setattr(parallel, "thread_count", lambda: 16)
+    for large, most in ((True, 2), (False, 16)):
+        taken = []
+        results = parallel.ordered_map(
+            abs, (taken.append(n) or n for n in range(40)), ahead=1, is_large=lambda _, large=large: large
+        )
+        assert max(len(taken) - n for n in results) == most
+
+
+def test_threads_that_overlap_leave_the_precision_as_it_was():
+    before, first, second = torch.backends.cudnn.conv.fp32_precision, exact_inference(CPU), exact_inference(CPU)
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+        other.submit(second.__exit__, None, None, None).result()
+    assert torch.backends.cudnn.conv.fp32_precision == before

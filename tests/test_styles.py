@@ -176,3 +176,16 @@ def test_copies_of_each_output_change_neither_kid_nor_its_interval():
         kid(Features(x.repeat_interleave(3, 0), 20, 3), Features(y, 20)),
     )
     assert (thrice.value, thrice.ci_low, thrice.count) == pytest.approx((once.value, once.ci_low, 20))
+
+
+def test_long_names_a_users_grid_and_another_kind_of_block(faces, tmp_path):
+    write(
+        tmp_path, {f"long/{'é' * 110}{n}.png": n for n in range(2)} | {f"refs/{'語' * 70}.png": 5, "mine/grid.png": 1}
+    )
+    assert len(made("long", "out", reference="refs")) == 6
+    with pytest.raises(StylecoreError, match="in the grid's way"):
+        made("in", "mine", styles=2)
+    options = {"dataset": "three", "domains": "warm,cold", "preset": "tiny", "steps": 1, "start_from": "two"}
+    with pytest.raises(StylecoreError, match="psconv=false"):
+        stylecore.train("mfma-stargan", name="heir", **options)
+    assert stylecore.train("mfma-stargan", name="heir", settings={"psconv": False}, **options).status == "finished"

@@ -8,12 +8,13 @@ from typing import Self
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor, nn
 
 from stylecore.errors import StylecoreError, unknown
 from stylecore.guides import Guide, Latent, Reference
 from stylecore.images import Picture, from_pillow
+from stylecore.labels import labels_of
 from stylecore.methods.model_file import read_model
 from stylecore.methods.spec import ModelCard
 from stylecore.samples import Needs, Sample
@@ -102,11 +103,15 @@ class Model:
     ) -> Image.Image:
         """Translates a Pillow image. `reference` or `seed` chooses a style; `mask`, in white, shows the garment."""
         self.check_domain(to)
+        if not all(isinstance(given, Image.Image | None) for given in (image, reference, mask)):
+            raise StylecoreError("This takes Pillow images. Open files with PIL.Image.open.")
+        if seed < 0:
+            raise StylecoreError(f"The seed must be 0 or more, not {seed}.")
         style = Latent(seed) if reference is None else Reference.of(from_pillow(reference))
         guides = {FINAL: Guide.of(style)} if self.card.spec.kind.modes or reference is not None else {}
         self.check_guides(list(guides.values()))
         picture = from_pillow(image)
-        labels = None if mask is None else (from_pillow(mask).max(2) > 127).astype(np.uint8)
+        labels = None if mask is None else (labels_of(ImageOps.exif_transpose(mask)) > 0).astype(np.uint8)
         if self.needs == "garments" and (labels is None or labels.shape != picture.shape[:2] or not labels.any()):
             raise StylecoreError(f"{self.card.run} needs a mask of the picture's size, with the garment in white.")
         if labels is not None and self.needs != "garments":

@@ -47,7 +47,8 @@ class StarGanTranslator(GuidedTranslator):
         self.model, self.config, self.domains = model, config, domains
         self.device = next(model.parameters()).device
         self.multiple = 1 << model.generator.halvings
-        self._style, self._mean = lru_cache(1 << 14)(self._style_of), lru_cache(None)(self._mean_of)
+        self._mean = lru_cache(None)(self._mean_of)
+        self._encoded: dict[tuple[str, int], Tensor] = {}
 
     def __call__(self, samples: Sequence[Sample], target: str) -> list[Sample]:
         """Each picture in a style that its own content draws."""
@@ -71,11 +72,13 @@ class StarGanTranslator(GuidedTranslator):
         style = torch.stack([weight * self._style(part, domain) for part, weight in guide.parts]).sum(0)
         return style if guide.truncation == 1 else self._mean(domain).lerp(style, guide.truncation)
 
-    def _style_of(self, part: Latent | Reference, domain: int) -> Tensor:
+    def _style(self, part: Latent | Reference, domain: int) -> Tensor:
         if isinstance(part, Latent):
             return self._mapped([part.seed, part.number], 1, domain)
-        picture = to_tensor([fit(part.load(), self.config.size)], self.device)
-        return self.model.style_encoder(picture, torch.tensor([domain], device=self.device))
+        if (key := (part.content, domain)) not in self._encoded:
+            picture = to_tensor([fit(part.load(), self.config.size)], self.device)
+            self._encoded[key] = self.model.style_encoder(picture, torch.tensor([domain], device=self.device))
+        return self._encoded[key]
 
     def _mean_of(self, domain: int) -> Tensor:
         return self._mapped([0], _MEAN_OF, domain).mean(0, keepdim=True)
@@ -97,4 +100,4 @@ class StarGanTranslator(GuidedTranslator):
             return (model.generator(model.encoded(padded), style)[..., :height, :width].clamp(-1, 1),)
 
         guide = (1, self.config.latent_width) if mode == "latent" else (1, 3, size, size)
-        return Graph(model, run, {"picture": 3, mode: guide}, ["output"])
+        return Graph(model, run, {"picture": 3, mode: guide}, ["output"], 2 * self.multiple)

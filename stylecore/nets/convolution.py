@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 _FEW_CHANNELS, _MANY_PIXELS = 4, 4096
 
@@ -32,9 +33,7 @@ class _FromFew(torch.autograd.Function):
         (pictures, weight), margin = context.saved_tensors, context.margin
         return (
             _to_few(gradient, weight.flip(2, 3).transpose(0, 1), weight.shape[2] - 1 - margin),
-            torch.nn.grad.conv2d_weight(pictures, weight.shape, gradient, 1, margin)
-            if context.needs_input_grad[1]
-            else None,
+            conv2d_weight(pictures, weight.shape, gradient, 1, margin) if context.needs_input_grad[1] else None,
             gradient.sum((0, 2, 3)) if context.needs_input_grad[2] else None,
             None,
         )

@@ -89,6 +89,7 @@ def _is_ours(onnx: Any, path: Path) -> bool:
 
 
 def _inputs(graph: Graph, shape: tuple[int, int]) -> list[Tensor]:
+    shape = (shape[0] + 2 * (graph.least_side - 1), shape[1] + 2 * (graph.least_side - 1))
     random, inputs = torch.Generator().manual_seed(0), []
     for name, form in graph.inputs.items():
         values = torch.rand((1, form, *shape) if isinstance(form, int) else form, generator=random) * 2 - 1

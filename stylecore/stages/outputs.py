@@ -1,5 +1,6 @@
 """Translating pictures to files, none of which is made twice."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -7,8 +8,10 @@ from pathlib import Path
 from typing import Self, TypeGuard
 
 import numpy as np
+import torch
 
 from stylecore.console import say
+from stylecore.devices import require_memory, within_memory
 from stylecore.errors import BadFileError, NothingToDoError
 from stylecore.files import Failure, report_failures
 from stylecore.guides import Guide
@@ -21,6 +24,7 @@ from stylecore.storage import fingerprint
 from stylecore.workspace import FINAL, MASK, RAW
 
 REVISION = 1
+_LARGE_BYTES, _MAX_NAME_BYTES = 1 << 24, 255
 _MADE_FROM = "stylecore:made_from"
 _BATCH_PIXELS = {"cuda": 1 << 21, "cpu": 0}
 """On a CPU a batch gains nothing, and one picture at a time makes the bytes independent of the neighbours."""
@@ -82,7 +86,10 @@ class Request:
     """For a method with styles: by suffix, one for each output."""
 
     def path(self, suffix: str) -> Path:
-        return self.stem.with_name(self.stem.name + suffix)
+        name = self.stem.name
+        if len(os.fsencode(name + suffix)) > _MAX_NAME_BYTES:
+            name = f"{name[:16]}~{fingerprint(name)}"
+        return self.stem.with_name(name + suffix)
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,7 @@ def translate_all(
             source, remarks = request.load()
             masked = source.labels is not None and (model.needs == "garments" or bool(request.guides))
             content = [pixel_sha256(source.picture), masked and pixel_sha256(source.mask)]
+            require_memory(source.picture.size * len(request.guides), torch.device("cpu"))
             texts, pictures, replaces = {}, {}, False
             for suffix in request.guides or suffixes:
                 guide = [repr(request.guides[suffix])] if request.guides else []
@@ -132,7 +140,8 @@ def translate_all(
     def convert(items: Sequence[Translation]) -> Sequence[Result]:
         guides = {suffix: guide for suffix, guide in items[0].request.guides.items() if suffix in items[0].texts}
         try:
-            made = model.render([item.source for item in items], target, guides)
+            with within_memory(0, model.device):
+                made = model.render([item.source for item in items], target, guides)
         except BadFileError as error:
             if len(items) == 1:
                 return [failure(items[0].request.source_path, error)]
@@ -164,7 +173,12 @@ def translate_all(
             return failure(item.request.source_path, error)
         return item
 
-    return ordered_map(write, converted(ordered_map(read, requests, ahead=1)), ahead=1)
+    loaded = ordered_map(read, requests, ahead=1, is_large=_is_large)
+    return ordered_map(write, converted(loaded), ahead=1, is_large=_is_large)
+
+
+def _is_large(item: Result) -> bool:
+    return isinstance(item, Failure) or item.source.picture.size * max(1, len(item.request.guides)) > _LARGE_BYTES
 
 
 def _is_due(item: Result) -> TypeGuard[Translation]:

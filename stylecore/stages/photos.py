@@ -126,8 +126,9 @@ def _load(file: SourceFile, masks: Sequence[SourceFile], parser: Labeller | None
         raise BadFileError(f"it has several masks ({', '.join(mask.name for mask in masks)})")
     decode = partial(read_label_map, CCP_LABELS) if masks[0].path.suffix.lower() == ".mat" else decode_labels
     labels = checked_labels(masks[0].name, lambda: decode(read_bytes(masks[0].location)), sample.picture)
-    # One grey on black is a plain mask. Several are CCP's labels.
-    is_map = decode is not decode_labels or labels[labels > 0].min() < labels.max()
+    # 1 or one bright grey on black is a plain mask. Anything else is CCP's labels.
+    top = labels.max()
+    is_map = decode is not decode_labels or labels[labels > 0].min() < top or 1 < top < len(CCP_LABELS)
     if is_map and labels.max() >= len(CCP_LABELS):
         raise BadFileError(f"its mask, {masks[0].name}, is neither black and white nor a CCP label map")
     return Photo(replace(sample, labels=labels), CCP_LABELS if is_map else (), "given")

@@ -56,7 +56,7 @@ class Styles:
         heads: Sequence[Picture | None]
         if files:
             parts, heads = zip(*(reference_file(file.location) for file in files), strict=True)
-            names = distinct_stems(PurePosixPath("-".join(file.path.parts)[-60:]) for file in files)
+            names = distinct_stems(PurePosixPath("-".join(file.path.parts)[-36:]) for file in files)
         else:
             count = max(choice.styles, 2) if choice.interpolate else choice.styles
             parts, heads = [Latent(choice.seed, number) for number in range(count)], [None] * count

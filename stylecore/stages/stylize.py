@@ -51,6 +51,10 @@ def stylize(
     single = place.suffix == FINAL and not place.is_dir()
     if not single and (place.is_file() or place.suffix.lower() in (".jpg", ".jpeg", ".webp", FINAL)):
         raise StylecoreError(f"{place} must be a folder, or end in .png: outputs are PNG files.")
+    if any(place.resolve() == user_path(given).resolve() for given in (content, *styles, mask or content)):
+        raise StylecoreError(
+            f"{place} is an input, which the output would replace or mix with. Choose another folder or name."
+        )
     if not single:
         require_apart(source, place)
     inputs = from_files(source, place, Workspace.at(), masks=mask is not None, mask=mask)

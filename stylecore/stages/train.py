@@ -13,7 +13,7 @@ from stylecore.console import duration, say
 from stylecore.datasets.batches import Batches, training_rows
 from stylecore.datasets.reader import Dataset
 from stylecore.devices import pick_device
-from stylecore.errors import StylecoreError
+from stylecore.errors import PassingError, StylecoreError
 from stylecore.garments import label_values, require_outer
 from stylecore.methods import find_method
 from stylecore.methods.model_file import read_model, save_model
@@ -90,6 +90,10 @@ def train(
         except Exception as error:
             if folder.record.exists() and ranks.is_leader():
                 Run.read(folder).saved(folder, status="failed", error=str(error))
+            if isinstance(error, torch.OutOfMemoryError):  # It may be another job that has filled the GPU.
+                raise PassingError(
+                    f"{chosen_device} ran out of memory. Free it, or lower batch_size or size."
+                ) from error
             raise
         run = Run.read(folder)
     if run.status == "finished":
@@ -233,6 +237,10 @@ def _start_from(method: Method[Any], name: str, spec: RunSpec, workspace: Worksp
     theirs, own = card.spec, method.model.state_dict()
     if any(domain in theirs.domains and theirs.domains.index(domain) != at for at, domain in enumerate(spec.domains)):
         raise StylecoreError(f"{name} has the domains {','.join(theirs.domains)}. Give them in that order.")
+    if (psconv := theirs.config.get("psconv", False)) != spec.config.get("psconv", False):
+        raise StylecoreError(
+            f"{name}'s middle blocks differ. Use mfma-stargan with --set psconv={str(psconv).lower()}."
+        )
     fits = all(key in own and own[key].shape == value.shape for key, value in weights.items())
     if not (fits and len(weights) * (2 if card.one_way else 1) == len(own)):
         raise StylecoreError(

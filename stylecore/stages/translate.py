@@ -1,5 +1,6 @@
 """Translating a file, a folder or a dataset's split."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from stylecore.memory import reusing_memory
 from stylecore.methods.model import Model
 from stylecore.samples import Sample
 from stylecore.sheets import Grid, thumbnail
-from stylecore.stages.marks import generated_mark, write_pages
+from stylecore.stages.marks import generated_mark, is_ours, write_pages
 from stylecore.stages.models import load_model
 from stylecore.stages.outputs import Outcome, Request, Result, translate_all
 from stylecore.stages.photos import Input, from_dataset, from_files, load_parser, require_apart
@@ -89,6 +90,10 @@ def translate(
         if not masks:
             return photo.sample, {}
         return replace(photo.sample, labels=photo.garment(others[0])), {"stylecore:mask": photo.mask_origin}
+
+    for path in folder.glob("grid*.png") if len(chosen.guides) > 1 else ():
+        if re.fullmatch(r"grid(-\d+)?", path.stem) and not is_ours(path):
+            raise StylecoreError(f"{path} was not made by stylecore, and is in the grid's way. Choose another folder.")
 
     def drawn(results: Iterator[Result]) -> Iterator[Result]:
         grid, mark = Grid(chosen.heads), generated_mark(model.card.run)

@@ -109,6 +109,7 @@ class Graph:
     inputs: Mapping[str, int | tuple[int, ...]]
     """For each, its shape, or its channels if it has the picture's height and width."""
     outputs: Sequence[str]
+    least_side: int = 1
 
 
 class Translator(Protocol):
