@@ -43,16 +43,10 @@ def test_strips_agree_with_the_whole(architecture, height, width, rows, blocks):
 
 
 def test_only_two_coarse_maps_are_kept(monkeypatch):
-    stores, kept, add = set(), [], strips._Store.add
-
-    def counted(store, *arguments):
-        add(store, *arguments)
-        stores.add(store)
-        kept.append(sum(len(other.strips) for other in stores))
-
-    monkeypatch.setattr(strips._Store, "add", counted)
-    translator(PUBLISHED, 9).tiled(picture(1, 320, 8), 1, 4)
-    assert 2 * 20 <= max(kept) <= 2 * 20 + 4
+    stores, write = set(), strips._Store.write
+    monkeypatch.setattr(strips._Store, "write", lambda store, *arguments: stores.add(store) or write(store, *arguments))
+    translator(PUBLISHED, 9).tiled(picture(), 1, 4)
+    assert len(stores) == 2
 
 
 def test_running_out_of_memory_retries_smaller(monkeypatch):

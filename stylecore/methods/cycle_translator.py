@@ -17,7 +17,7 @@ from stylecore.tensors import to_pictures, to_tensor
 from stylecore.training.method import Graph, Translator
 
 WHOLE_BYTES_ON_CPU = 3 << 29
-_STRIP_PIXELS, _FEWEST_ROWS = 1 << 18, 4
+_STRIP_PIXELS, _FEWEST_ROWS = 1 << 17, 4
 
 
 @dataclass(frozen=True)

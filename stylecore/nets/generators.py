@@ -59,7 +59,7 @@ class GeneratorPair(nn.Module):
         self.transfers = nn.ModuleList(stack(blocks - 2 * outer) for _ in range(2))
         self.decoders = nn.ModuleList(architecture.decoder(width, stack(outer), channels) for _ in range(copies))
         self.bytes_per_pixel = 4 * architecture.floats_per_pixel * width
-        self.stored_bytes_per_pixel = 2 * width
+        self.stored_bytes_per_pixel = 32 + width
         """In strips."""
 
     def forward(self, pictures: Tensor, target: int) -> Tensor:

@@ -27,22 +27,26 @@ class Rows:
 
 
 class _Store:
-    """Each strip is centred and scaled by itself, so that half precision costs nothing that a norm could magnify."""
+    """A coarse map in half precision. Each strip is centred and scaled by itself, so that no norm magnifies that.
 
-    def __init__(self, step: int) -> None:
-        self.step = step
-        self.strips: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
+    It is allocated once and whole: small tensors that outlive a strip's large ones would leave gaps as large.
+    """
 
-    def add(self, number: int, strip: Tensor, mean: Tensor, variance: Tensor) -> None:
-        spread = variance.sqrt() + 1e-12
-        self.strips[number] = (strip - mean).div_(spread).half(), mean, spread
+    def __init__(self, like: Tensor, height: int, step: int) -> None:
+        _, channels, _, width = like.shape
+        self.step, self.levels = step, like.new_empty(-(-height // step), 2, 1, channels, 1, 1)
+        self.values = like.new_empty(1, height, width, channels, dtype=torch.float16).permute(0, 3, 1, 2)
+
+    def write(self, number: int, strip: Tensor, mean: Tensor, variance: Tensor) -> None:
+        self.levels[number] = torch.stack([mean, spread := variance.sqrt() + 1e-12])
+        self.values[:, :, number * self.step : (number + 1) * self.step] = (strip - mean).div_(spread)
 
     def read(self, first: int, last: int) -> Tensor:
-        parts = []
+        rows = self.values[:, :, first:last].float()
         for number in range(first // self.step, (last - 1) // self.step + 1):
-            (values, mean, spread), top = self.strips[number], number * self.step
-            parts.append(values[:, :, max(0, first - top) : last - top].float().mul_(spread).add_(mean))
-        return torch.cat(parts, 2)
+            (mean, spread), top = self.levels[number], number * self.step - first
+            rows[:, :, max(0, top) : top + self.step].mul_(spread).add_(mean)
+        return rows
 
 
 class _Layer(nn.Module):
@@ -55,7 +59,7 @@ class _Runner:
     def __init__(self, height: int, step: int, advance: Callable[[float], None]) -> None:
         self.coarsest, self.step, self.advance = height // SIZE_MULTIPLE, step, advance
         self.stores: list[_Store] = []
-        self.pinned: list[_Store] = []
+        self.pinned: _Store | None = None
 
     def strips(self, rows: Rows) -> Iterator[Tensor]:
         for top in range(0, rows.height, self.step):
@@ -76,24 +80,27 @@ class _Runner:
 
     def _scanned(self, rows: Rows) -> tuple[Rows, Tensor, Tensor]:
         """The same rows, stored if they are coarse, with each channel's mean and mean square."""
-        store, moments = _Store(self.step), []
-        spent = [old for old in self.stores if old not in self.pinned]
+        store, held, moments = None, None, torch.zeros((), dtype=torch.float64)
         for number, strip in enumerate(self.strips(rows)):
             mean = strip.mean((2, 3), keepdim=True)
             variance = (strip - mean).square_().mean((2, 3), keepdim=True)
-            moments.append(torch.stack([mean.double(), variance + mean.double() ** 2]) * (strip.shape[2] / rows.height))
+            share = strip.shape[2] / rows.height
+            moments = moments + share * torch.stack([mean.double(), variance + mean.double() ** 2])
             if rows.height == self.coarsest:
-                store.add(number, strip, mean, variance)
-                # The coarse layers are a chain, so what led here is not read again, except by an open residual block.
-                for old in spent:
-                    old.strips.pop(number - 1, None)
-        if store.strips:
-            for old in spent:
-                old.strips.clear()
-            self.stores.append(store)
-            rows = Rows(rows.height, store.read)
-        mean, square = torch.stack(moments).sum(0)
-        return rows, mean, square
+                store = store or self._free_store(strip)
+                if held:  # One strip late, since it may overwrite the map that this strip has just read a row of.
+                    store.write(*held)
+                held = number, strip, mean, variance
+        if store and held:
+            store.write(*held)
+        return rows if store is None else Rows(rows.height, store.read), moments[0], moments[1]
+
+    def _free_store(self, like: Tensor) -> _Store:
+        """The coarse layers are a chain: each map can take the last one's place, unless a residual block needs that."""
+        free = [store for store in self.stores if store is not self.pinned]
+        store = free[-1] if free else _Store(like, self.coarsest, self.step)
+        self.stores = [*(other for other in self.stores if other is not store), store]
+        return store
 
     def _normalised(self, norm: nn.InstanceNorm2d | nn.GroupNorm, rows: Rows) -> Rows:
         rows, mean, square = self._scanned(rows)
@@ -107,10 +114,10 @@ class _Runner:
         return replace(rows, read=lambda first, last: (rows.read(first, last) - centre).mul_(scale).add_(shift))
 
     def _residual(self, branch: nn.Module, rows: Rows) -> Rows:
-        self.pinned = self.stores[-1:]
-        total = rows + branch(rows)
-        self.pinned = []
-        return self._scanned(total)[0]
+        self.pinned = self.stores[-1]
+        total = self._scanned(rows + branch(rows))[0]
+        self.pinned = None
+        return total
 
 
 def _local(layer: nn.Module, rows: Rows) -> Rows:
