@@ -67,7 +67,7 @@ def test_run_trains_every_method_and_seed_and_repeats_nothing(server, experiment
     experiment.write_text(EXPERIMENT.replace("size = 48", "size = 40"))
     added = set(stylecore.run(experiment).evaluations) - runs
     assert sorted(name.rpartition("-")[0] for name in added) == ["study-wgan-s0", "study-wgan-s1"]
-    assert all(written()[path] == time for path, time in before.items() if path.suffix != ".html")
+    assert all(written()[path] == time for path, time in before.items() if not path.name.startswith("study."))
 
 
 GARMENTS = """\

@@ -62,8 +62,7 @@ class Conv(nn.Conv2d):
     def forward(self, features: Tensor) -> Tensor:
         if not _is_exact_on_cpu(features):
             return super().forward(features)
-        learns = self.weight.requires_grad and torch.is_grad_enabled()
-        if self.kernel_size == (3, 3) and winograd.pays(features, self.weight, learns=learns):
+        if self.kernel_size == (3, 3) and winograd.pays(features, self.weight, learns=self._learns):
             kernels = self._derive("winograd", winograd.Kernels.apply)
             return winograd.convolve(features, kernels, self.bias, self.padding_mode)
         margin = self.kernel_size[0] // 2
@@ -85,9 +84,13 @@ class Conv(nn.Conv2d):
         kernel = self._derive("enlarged", lambda weight: _spread(4 * weight.flip(2, 3).transpose(0, 1)))
         return functional.conv_transpose2d(features, kernel, self.bias, 2, 1)
 
+    @property
+    def _learns(self) -> bool:
+        return self.weight.requires_grad and torch.is_grad_enabled()
+
     def _is_large(self, features: Tensor) -> bool:
         """Whether the pixels' work outweighs that of rearranging the kernel."""
-        return not is_plain() and features.numel() // features.shape[1] >= (1024 if self.weight.requires_grad else 256)
+        return not is_plain() and features.numel() // features.shape[1] >= (1024 if self._learns else 256)
 
     def _derive(self, name: str, make: Callable[[Tensor], Tensor]) -> Tensor:
         """Another form of the weight, made again only when the weight has changed."""

@@ -9,7 +9,7 @@ from stylecore.stages.translate import translate
 
 
 def lookbook(
-    section: FuseSection, run: str | None, target: str, out: Path, workspace: Path, device: str | None
+    section: FuseSection, run: str | None, target: str, out: Path, workspace: Path, *, device: str | None
 ) -> Outcome:
     options = section.model_dump(include={"patterns", "mask", "parser"})
     options |= {"fabric": section.fabric, "out": out, "workspace": workspace, "device": device}
