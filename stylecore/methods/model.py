@@ -43,7 +43,8 @@ class Model:
             network = kind.build_model(config)
         for directions in network.children() if card.one_way else ():
             directions.set_submodule("0", nn.Identity())
-        network.load_state_dict(weights, assign=True)
+        # Copies are aligned as a live network's weights are, and so round as they do.
+        network.load_state_dict({name: tensor.clone() for name, tensor in weights.items()}, assign=True)
         network.to(device).eval().requires_grad_(False)
         made_of = digest if weights else card.spec.config
         identity = fingerprint(made_of, card.run, card.experiment, card.step, card.spec.dataset_version)

@@ -33,7 +33,7 @@ class Board:
 
     def rows(self, summary: pd.DataFrame) -> pd.DataFrame:
         """The latest figure of each entrant and protocol. An entrant is a run in one mode or variant."""
-        rows = summary[(summary[BOARD_COLUMNS] == astuple(self)).all(axis=1)]
+        rows = summary[(summary[BOARD_COLUMNS] == list(astuple(self))).all(axis=1)]
         # A run that was evaluated as it trained, or was deleted and trained anew, stands here with its last model.
         latest = rows.groupby("run")["evaluation"].transform("last")
         rows = rows[(rows["evaluation"] == latest) | (rows["run"] == IDENTITY)]

@@ -40,7 +40,7 @@ def gate_table(gates: pd.DataFrame) -> Table:
 
 def history(library: Library, experiment: str, direction: tuple[str, str]) -> Iterator[Block]:
     rows, gates = tested(library, experiment), library.gates[library.gates["experiment"] == experiment]
-    rows = rows[(rows[["source_domain", "target_domain"]] == direction).all(axis=1) & np.isfinite(rows["value"])]
+    rows = rows[(rows[["source_domain", "target_domain"]] == list(direction)).all(axis=1) & np.isfinite(rows["value"])]
     # A run is scored again beside its successor. Here it stands once, when it was new.
     first = rows.groupby(["run", "size"])["dataset_version"].transform("first")
     rows = rows[(rows["dataset_version"] == first) | (rows["run"] == IDENTITY)]
