@@ -155,9 +155,9 @@ def test_diversity_matches_lpips_on_45_pairs_with_one_pass_for_each_picture(stan
 
 
 def test_the_stargan_protocol_is_named_and_kept_apart(faces, stand_ins):
-    exact, usual = (stylecore.evaluate("two", metrics="kid", protocol=p).summary for p in ("stargan-v2", "default"))
+    exact, usual = (stylecore.evaluate("two", metrics="kid,fid", protocol=p).summary for p in ("stargan-v2", "default"))
     assert exact.protocol.str.contains(r"ImageNet-normalised.*real set: \w+, train \(").all()
-    assert not set(exact.value) & set(usual.value)
+    assert not set(exact.value.dropna()) & set(usual.value)
     assert set(exact["count"]) == set(exact.query("run == 'identity'")["count"]), "ten outputs are still one input"
     assert "AlexNet" in stylecore.evaluate("two", metrics="lpips_diversity", protocol="stargan-v2").summary.protocol[0]
 

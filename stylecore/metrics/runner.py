@@ -117,14 +117,18 @@ def _mean(metric: PictureMetric, rows: Sequence[PictureScore]) -> Estimate:
 
 
 def estimate_set(metric: SetMetric, outputs: Features, real: RealSet | None) -> Estimate:
+    count = len(outputs) // outputs.per_key
     if metric.needs_real and real is None:
-        return Estimate(len(outputs), note="needs real pictures of the target domain (--real)")
+        return Estimate(count, note="needs real pictures of the target domain (--real)")
     sets = {"outputs": outputs}
     if metric.needs_real and real and outputs.distinct >= metric.minimum:
         sets["real pictures"] = real.features(metric.network)
     for name, features in sets.items():
         if (distinct := min(features.distinct, len(features) // features.per_key)) < metric.minimum:
-            return Estimate(len(outputs), note=f"needs {metric.minimum} distinct {name}, has {distinct}")
+            return Estimate(
+                count,
+                note=f"needs {metric.minimum} distinct {'inputs' if features.per_key > 1 else name}, has {distinct}",
+            )
     estimate = metric.estimate(outputs, sets.get("real pictures", metric.network))
     for name, features in sets.items():
         if features.distinct < len(features):
