@@ -17,11 +17,11 @@ class RunSpec(Config):
     method: str
     revision: int
     preset: str
-    dataset: str | None
-    dataset_version: str | None
+    dataset: str | None = None
+    dataset_version: str | None = None
     domains: tuple[str, ...]
     seed: int = Field(ge=0, lt=2**63)
-    started_from: str | None
+    started_from: str | None = None
     config: dict[str, Any]
 
     @property

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from stylecore.console import say
 from stylecore.metrics import METRICS
-from stylecore.reports.blocks import margin, number
+from stylecore.reports.blocks import number
 from stylecore.reports.bootstrap import Row, difference
+from stylecore.reports.comparison import shown
 from stylecore.reports.library import Library
 from stylecore.reports.schema import GATES, IDENTITY
 from stylecore.stages.evaluate import evaluate_all
@@ -31,8 +32,10 @@ def judge(
         library.require_whole("reports/gates")
         return rows[(rows["experiment"] == plan.name) & (rows["gates"] == gates) & rows["run"].isin(runs)]
 
-    if not (new := [run for run in runs if run not in set(verdicts(library)["run"])]):
-        return verdicts(library)
+    known = verdicts(library)
+    judged = set(known["run"])
+    if not (new := [run for run in runs if run not in judged]):
+        return known
     best = library.best_run(plan.name)
     rivals = [best] if best and best not in new and (best in runs or any(g.no_regression for g in plan.gates)) else []
     options: dict[str, Any] = plan.scoring | {
@@ -89,8 +92,7 @@ def _check(library: Library, gate: Gate, rows: Sequence[Row], rival: Sequence[Ro
         if gate.no_regression and (other := _counterpart(row, rival or ())):
             found = difference(library, [row], [other])
             passed &= found.verdict in ("better", "no clear difference")
-            figures = found.note or f"{number(found.value, '+')} {margin(found.value, found.ci_low, found.ci_high)}"
-            detail += f", {found.verdict} against {other['run']} ({figures.strip()})"
+            detail += f", {found.verdict} against {other['run']} ({shown(found).detail})"
         results.append((passed and not math.isnan(value), detail))
     return all(passed for passed, _ in results), "; ".join(detail for _, detail in results)
 

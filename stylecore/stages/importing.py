@@ -61,9 +61,8 @@ def import_model(
         )
     found = _READERS[method](user_path(file), None if extra is None else user_path(extra), len(chosen))
     kind = find_method(method)
-    unused = dict.fromkeys(("dataset", "dataset_version", "started_from"))
     about = {"method": method, "revision": kind.revision, "preset": "imported", "domains": chosen, "seed": 0}
-    spec = RunSpec.checked(unused | about | {"config": kind.configure("paper", found.settings).model_dump()})
+    spec = RunSpec.checked(about | {"config": kind.configure("paper", found.settings).model_dump()})
     run = Run(name=name, experiment=None, status="finished", steps=0, device="cpu", spec=spec, terms=found.terms)
     with locked(space.lock(f"run-{name}"), f"the run {name}"):
         if folder.record.exists() and (Run.read(folder).spec != spec or not _holds(folder.model, found.weights)):

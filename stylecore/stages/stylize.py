@@ -71,9 +71,8 @@ def stylize(
 
     stems = [place.with_suffix("")] if single else [place / stem for stem in distinct_stems(i.path for i in inputs)]
     requests = [Request(item.name, partial(load, item), stem, guides) for item, stem in zip(inputs, stems, strict=True)]
-    unused = dict.fromkeys(("dataset", "dataset_version", "started_from"))
     about = {"method": "gatys", "revision": Gatys.revision, "preset": "small", "domains": (), "seed": 0}
-    spec = RunSpec.checked(unused | about | {"config": config.model_dump()})
+    spec = RunSpec.checked(about | {"config": config.model_dump()})
     model = Model.of({}, ModelCard(run="gatys", experiment=None, step=0, spec=spec), "", pick_device(device))
     say(f"Gatys on {config.backbone}, {config.recipe} recipe, {config.steps} evaluations a picture.")
     return Outcome.of(track(translate_all(model, requests, "style"), "Stylizing", len(requests)), place)
