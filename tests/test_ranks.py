@@ -17,7 +17,7 @@ from stylecore.training.method import Method
 
 TRAINABLE = [name for name, kind in METHODS.items() if issubclass(kind, Method)]
 SCRIPT = """
-import sys, pytest, stylecore, torch
+import pathlib, pytest, stylecore, torch
 from stylecore.training import ranks
 from test_ranks import TRAINABLE, train
 
@@ -28,6 +28,8 @@ with ranks.joined(torch.device("cpu")):
         train(method, f"{method}-resumed")
     with pytest.raises(stylecore.StylecoreError, match="cannot share a batch of 3"):
         train("cyclegan", "odd", batch_size=3)
+threads = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+assert not any("gloo" in name for name in threads), "the group's threads can abort the exit"
 """
 
 
