@@ -23,7 +23,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test-gpu: install
-	$(BIN)/pytest tests/test_methods.py -k cuda
+	$(BIN)/pytest tests/test_cuda.py
 
 bench: install
 	$(BIN)/python benchmarks/peers.py

@@ -12,6 +12,7 @@ from stylecore import pretrained
 from stylecore.methods.stargan import StarGan
 from stylecore.nets.layers import plain
 from stylecore.samples import Batch
+from stylecore.tensors import to_device
 from stylecore.training.method import Method, Progress
 from stylecore.training.updates import update_average
 
@@ -24,11 +25,15 @@ def in_plain_layout(network: nn.Module) -> None:
 
 
 def plain_step(method: Method[Any]) -> Callable[[Batch, Progress], object]:
+    def as_usual(optimiser: torch.optim.Optimizer, *_: object) -> None:
+        for group in optimiser.param_groups:
+            group.update(fused=None, lr=1e-4)
+
     for part in method.parts.values():
         if isinstance(part, nn.Module):
             in_plain_layout(part)
-        for group in part.param_groups if isinstance(part, torch.optim.Optimizer) else ():
-            group["fused"] = None
+        if isinstance(part, torch.optim.Optimizer):
+            part.register_step_pre_hook(as_usual)
 
     def step(batch: Batch, progress: Progress) -> None:
         with plain():
@@ -38,7 +43,8 @@ def plain_step(method: Method[Any]) -> Callable[[Batch, Progress], object]:
 
 
 def _stargan_step(method: StarGan, batch: Batch, progress: Progress) -> None:
-    nets, judge, draw = method.networks, method.discriminator, method._drawn(batch, progress.random)
+    nets, judge = method.networks, method.discriminator
+    draw = to_device(method.draw(batch, progress), method.device).with_pictures()
     x, source, target = draw.sources, draw.source_domains, draw.target_domains
     modes = ((nets.mapping_network, draw.latents), (nets.style_encoder, draw.references))
 
@@ -68,7 +74,7 @@ def _stargan_step(method: StarGan, batch: Batch, progress: Progress) -> None:
         loss = loss - (fake - translated(x, styler(guides[1], target)).detach()).abs().mean()
         loss = loss + (translated(fake, nets.style_encoder(x, source)) - x).abs().mean()
         update(method.generator_optimiser, loss, generator_alone=styler is nets.style_encoder)
-    update_average(method.model, nets, 0.999, progress)
+    update_average(method.model, nets, draw.average_share)
 
 
 def vgg16_features() -> nn.Sequential:

@@ -32,10 +32,10 @@ from stylecore.metrics.base import Pair
 from stylecore.metrics.features import extract
 from stylecore.metrics.runner import score_pairs
 from stylecore.nets.layers import plain
-from stylecore.samples import Sample
+from stylecore.samples import Batch, Sample
 from stylecore.tensors import to_pictures, to_tensor
 from stylecore.training.method import Progress
-from stylecore.training.stepping import Stepper, wants_compiling
+from stylecore.training.stepping import Stepper, paces
 
 Work = Callable[[], object]
 Side = Callable[[bool, Path, torch.device], Work]
@@ -57,7 +57,8 @@ def saved(folder: Path, pictures: list[Picture]) -> Path:
 
 
 def step(name: str, ours: bool, folder: Path, device: torch.device) -> Work:
-    config = METHODS[name].configure("paper", {"batch_size": 1})
+    """One step at batch 1 on a CPU. On a GPU, ten at the published batch."""
+    config = METHODS[name].configure("paper", {"batch_size": 1} if device.type == "cpu" else {})
     method, frame = METHODS[name](config, device), config.frame
     mask = np.zeros((frame.height, frame.width), np.uint8)
     mask[frame.height // 2 :, frame.width // 3 : frame.width // 2] = 1
@@ -65,11 +66,17 @@ def step(name: str, ours: bool, folder: Path, device: torch.device) -> Work:
         [Sample("", p, labels=mask) for p in crops(config.pictures_per_step, frame.width, frame.height, d)]
         for d in (0, 1)
     ]
-    run = Stepper(method, config, compiled=wants_compiling(config, device)) if ours else published.plain_step(method)
+    if ours:
+        stepper = Stepper(method, config, paces(config, device, 10**6)[0])
+
+        def run(batch: Batch, progress: Progress) -> object:
+            return stepper(stepper.draw(batch, progress))
+    else:
+        run = published.plain_step(method)
     steps = count()
     return lambda: [
         run(batch, Progress(next(steps), 10**6, np.random.default_rng(0)))
-        for _ in range(1 if device.type == "cpu" else 20)
+        for _ in range(1 if device.type == "cpu" else 10)
     ]
 
 
@@ -301,12 +308,13 @@ def _as_a_stage_would(side: Side, *, gradients: bool = False) -> Side:
 
 
 _held: list[object] = []
+_FILES = 200 if torch.cuda.is_available() else 20
 _FAMILY = ("cyclegan", "shared-cyclegan", "wgan", "mixmatch", "instagan", "stargan-v2")
 ROWS: dict[str, tuple[Side, int]] = {
     **{f"{name} step": (_as_a_stage_would(partial(step, name), gradients=True), 3) for name in _FAMILY},
-    "translate, 10 files of 256 px": (partial(translation, 10, 256, 256), 3),
-    "translate, 1 file of 900 x 620": (partial(translation, 1, 900, 620), 3),
-    "translate, 10 files, as a command": (partial(translation, 10, 256, 256, cli=True), 3),
+    f"translate, {_FILES} files of 256 px": (partial(translation, _FILES, 256, 256), 3),
+    f"translate, {_FILES // 10} of 900 x 620": (partial(translation, _FILES // 10, 900, 620), 3),
+    f"translate, {_FILES} files, as a command": (partial(translation, _FILES, 256, 256, cli=True), 3),
     "10 styles of one face": (_as_a_stage_would(ten_styles), 3),
     "gatys, to the same loss": (_as_a_stage_would(stylising), 10),
     "ssim, 20 pairs of 256 px": (_as_a_stage_would(partial(ssim, 20, 256)), 7),

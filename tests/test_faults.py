@@ -1,5 +1,6 @@
 import os
 import signal
+from itertools import count
 
 import pytest
 from faults import Campaign
@@ -15,14 +16,14 @@ def test_a_quick_part_of_the_campaign(tmp_path):
 
 
 def test_ctrl_c_finishes_the_step_saves_it_and_leaves(pairs, monkeypatch):
-    step = CycleGan.step
+    update, steps = CycleGan.update, count()
 
-    def interrupted(self, batch, progress):
-        if progress.step == 2:
+    def interrupted(self, draw):
+        if next(steps) == 2:
             os.kill(os.getpid(), signal.SIGINT)
-        return step(self, batch, progress)
+        return update(self, draw)
 
-    monkeypatch.setattr(CycleGan, "step", interrupted)
+    monkeypatch.setattr(CycleGan, "update", interrupted)
     with pytest.raises(KeyboardInterrupt):
         stylecore.train("cyclegan", dataset="pairs", domains="warm,cold", name="run", preset="tiny")
     assert [(run.step, run.status) for run in stylecore.contents().runs] == [(3, "unfinished")]

@@ -106,7 +106,7 @@ def test_a_kept_kernel_follows_every_change_of_its_weight(monkeypatch):
                 torch.testing.assert_close(ours, layer(x), atol=1e-4, rtol=0)
 
     check()
-    descend(optimiser, [layer(x).sum()], 0.1)
+    descend(optimiser, [layer(x).sum()], torch.tensor(0.1))
     check()
     layer.load_state_dict(Conv(4, 4, 3).state_dict())
     with frozen(layer):

@@ -20,8 +20,7 @@ from stylecore.training.checkpoints import load_checkpoint
 from stylecore.training.losses import LeastSquares, Wasserstein
 from stylecore.training.method import Method, Progress
 from stylecore.training.pool import PicturePool
-from stylecore.training.stepping import Stepper
-from stylecore.training.updates import linear_decay, update_average
+from stylecore.training.updates import average_share, linear_decay, update_average
 
 METHODS = {name: kind for name, kind in ALL_METHODS.items() if issubclass(kind, Method)}
 every_method = pytest.mark.parametrize(
@@ -112,15 +111,15 @@ def test_each_update_changes_its_own_networks_and_no_others(name, recipe):
 def test_resumed_equals_unbroken(name, recipe, ccp, workspace, monkeypatch):
     settings = {"recipe": recipe, "steps": 8, "checkpoint_every": 3} | ({"pool_size": 2} if name in CYCLES else {})
     train(name, "unbroken", **settings)
-    step = METHODS[name].step
+    draw = METHODS[name].draw
 
     def interrupted(self, batch, progress):
         if progress.step == 5:
             raise KeyboardInterrupt
-        return step(self, batch, progress)
+        return draw(self, batch, progress)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(METHODS[name], "step", interrupted)
+        patch.setattr(METHODS[name], "draw", interrupted)
         train(name, "resumed", **settings)
     assert load_checkpoint(workspace / "runs/resumed/checkpoints")["history"]["step"] == 3
     train(name, "resumed", **settings)
@@ -165,28 +164,6 @@ def test_an_output_has_its_inputs_size(name, recipe, shape):
 
 
 @every_method
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_training_and_scoring_on_cuda(name, recipe, ccp):
-    train(name, "gpu", "cuda", recipe=recipe, validate_every=5)
-    summary = stylecore.evaluate("gpu", device="cuda").summary
-    assert summary.query("metric != 'fid' and not note.str.contains('none of')").value.notna().all()
-
-
-@pytest.mark.parametrize("name", [name for name in METHODS if name != "instagan"])
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_step_never_waits_for_cuda(name):
-    method = METHODS[name](METHODS[name].configure("tiny", {}), torch.device("cuda"))
-    step = Stepper(method, method.config, compiled=False)
-    step(batch(method), at(0))
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        losses = step(batch(method), at(0))
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert all(loss.isfinite() for loss in losses.values())
-
-
-@every_method
 def test_mixed_precision_gives_nearly_the_same_losses(name, recipe):
     exact, mixed = (build(name, recipe=recipe, learning_rate=1e-12) for _ in range(2))
     with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
@@ -226,14 +203,15 @@ def test_published_losses_by_hand():
 
 def test_the_published_critic_is_updated_five_times_a_step():
     method = build("wgan", recipe="published")
+    optimisers, used = (method.generator_optimiser, method.discriminator_optimiser), []
+    optimisers[1].register_step_pre_hook(lambda own, *_: used.append(dict(own.param_groups[0])))
     method.step(batch(method), at(0))
-    optimisers = (method.generator_optimiser, method.discriminator_optimiser)
     assert [next(iter(optimiser.state.values()))["step"] for optimiser in optimisers] == [1, 5]
-    assert (optimisers[1].param_groups[0]["lr"], optimisers[1].param_groups[0]["betas"]) == (1e-4, (0, 0.9))
+    assert [(group["lr"], group["betas"]) for group in used] == [(torch.tensor(1e-4), (0, 0.9))] * 5
 
 
 def test_objectives_by_hand():
-    real, fake, random = torch.ones(2, 1, 2, 2), torch.zeros(2, 1, 2, 2), np.random.default_rng(0)
+    real, fake, random = torch.ones(2, 1, 2, 2), torch.zeros(2, 1, 2, 2), torch.tensor([0.2, 0.7])
     # Scores are 6 x pixel: the mean of four has the slope 1.5 in each, and so the norm 3.
     terms = Wasserstein(10).discriminator(lambda x: [6 * x], real, fake, random)
     assert (terms["discriminator"], terms["penalty"]) == (-6, 10 * (3 - 1) ** 2)
@@ -244,8 +222,8 @@ def test_objectives_by_hand():
 
 
 def test_the_pool_fills_then_swaps_half_the_time():
-    pool, random = PicturePool(50), np.random.default_rng(0)
-    shown = [pool.exchange(torch.tensor([[n]]), random).item() for n in range(1050)]
+    pool, random = PicturePool(50, CPU), torch.Generator().manual_seed(0)
+    shown = [pool.exchange(torch.full((1, 1, 1, 1), n), torch.rand(1, generator=random)).item() for n in range(1050)]
     assert shown[:50] == list(range(50))
     assert 450 < sum(value != n for n, value in enumerate(shown)) < 550
     assert len(set(shown[50:])) == 1000
@@ -256,5 +234,5 @@ def test_schedules():
     for step, expected in ((0, 0.9), (10**6, 0.005)):
         average, live = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)
         torch.nn.init.zeros_(average.weight), torch.nn.init.ones_(live.weight)
-        update_average(average, live, 0.995, at(step))
+        update_average(average, live, average_share(0.995, at(step)))
         assert average.weight.item() == pytest.approx(expected)

@@ -73,7 +73,7 @@ def test_the_published_step_by_hand():
     """The paper's four updates, each from scratch and in the plain layers, against the step that shares passes."""
     method = build("stargan-v2", recipe="published", learning_rate=0.01)
     nets, judge = copy.deepcopy(method.networks), copy.deepcopy(method.discriminator)
-    draw = method._drawn(batch(method), at(2).random)
+    draw = method.draw(batch(method), at(2)).with_pictures()
     x, y, target = draw.sources, draw.source_domains, draw.target_domains
     generator, mapping, encoder = nets.generator, nets.mapping_network, nets.style_encoder
     adam = {
@@ -122,7 +122,7 @@ def test_domains_are_drawn_evenly_and_references_are_of_the_target():
     coloured = [[sample.mapped(lambda p, d=d: p * 0 + 100 * d) for sample in flat] for d in range(3)]
     pairs = torch.zeros(3, 3)
     for step in range(300):
-        draw = method._drawn(coloured, at(step).random)
+        draw = method.draw(coloured, at(step)).with_pictures()
         for pictures, domains in (
             (draw.sources, draw.source_domains),
             *((r, draw.target_domains) for r in draw.references),

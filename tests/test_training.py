@@ -2,6 +2,7 @@ import json
 import subprocess
 import time
 from collections import Counter
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -99,17 +100,17 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(trained, workspace, ca
 
 @pytest.mark.parametrize("ruined", ["cycle/1", "generators"])
 def test_a_non_finite_value_stops_the_run_and_keeps_the_last_good_checkpoint(pairs, workspace, monkeypatch, ruined):
-    step = CycleGan.step
+    update, steps = CycleGan.update, count()
 
-    def diverging(self, batch, progress):
-        losses = step(self, batch, progress)
-        if progress.step == 9 and ruined == "generators":
+    def diverging(self, draw):
+        losses, step = update(self, draw), next(steps)
+        if step == 9 and ruined == "generators":
             next(self.generators.parameters()).data.fill_(torch.inf)
-        elif progress.step == 9:
+        elif step == 9:
             losses[ruined] = torch.tensor(torch.nan)
         return losses
 
-    monkeypatch.setattr(CycleGan, "step", diverging)
+    monkeypatch.setattr(CycleGan, "update", diverging)
     with pytest.raises(StylecoreError, match=f"step 10: .*{ruined}"):
         train()
     assert load_checkpoint(workspace / "runs/run/checkpoints")["history"]["step"] == 5

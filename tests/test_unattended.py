@@ -100,7 +100,7 @@ def test_the_run_in_use_is_kept_and_a_damaged_forerunner_costs_it_nothing(run, w
 def test_one_failed_method_costs_the_others_nothing_and_the_webhook_hears(run, monkeypatch):
     from prefect.artifacts import Artifact
 
-    monkeypatch.setattr(Wgan, "step", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(Wgan, "update", lambda *arguments: 1 / 0)
     with serving() as (url, heard), pytest.raises(flows.ExperimentError, match=r"wgan-s0 failed.*division") as failure:
         run(method("wgan"), method(), f'[schedule]\nwebhook = "{url}"')
     assert list(failure.value.results.evaluations) == ["nightly-cyclegan-s0"]

@@ -22,7 +22,7 @@ class CycleConfig(MethodConfig):
     adversarial_weight: float = Field(ge=0)
     cycle_weight: float = Field(ge=0)
     identity_weight: float = Field(ge=0)
-    pool_size: int = Field(ge=0)
+    pool_size: int = Field(ge=0, le=10_000)
     learning_rate: float = Field(gt=0)
     beta1: float = Field(ge=0, lt=1)
     beta2: float = Field(ge=0, lt=1)

@@ -1,9 +1,10 @@
 """CycleGAN (Zhu, Park, Isola and Efros, 2017), and the step that its whole family shares."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import l1_loss
@@ -15,15 +16,26 @@ from stylecore.nets.generators import GeneratorPair
 from stylecore.nets.published import PUBLISHED, PatchGan
 from stylecore.nets.quick import QUICK, FeatureDiscriminator
 from stylecore.samples import Batch, Sample
-from stylecore.tensors import to_tensor
+from stylecore.tensors import from_pixels, stacked
 from stylecore.training import ranks
 from stylecore.training.losses import LeastSquares, Objective
 from stylecore.training.method import Method, Preset, Progress, Translator
 from stylecore.training.pool import PicturePool
-from stylecore.training.updates import descend, frozen, linear_decay, update_average
+from stylecore.training.updates import average_share, descend, frozen, linear_decay, update_average
 
 DIRECTIONS = ((0, 1), (1, 0))
 """(source, target) as positions in the run's domains. A loss is named after its target: `cycle/1`."""
+
+
+class CycleDraw(NamedTuple):
+    pixels: list[Tensor]
+    """For each domain."""
+    chances: Tensor
+    """Numbers in [0, 1), by discriminator update, target, use (the pool's, the objective's) and picture."""
+    rate: Tensor
+    average_share: Tensor
+    turns: Any = ()
+    """For a member of the family that takes a batch in parts."""
 
 
 class CycleGan(Method[CycleConfig]):
@@ -39,7 +51,7 @@ class CycleGan(Method[CycleConfig]):
         discriminator = self._quick_discriminator if config.recipe == "quick" else self._published_discriminator
         self.discriminators = nn.ModuleList(discriminator() for _ in DIRECTIONS).to(device)
         self.model = copy.deepcopy(self.generators) if config.ema_decay else self.generators
-        self.pools = [PicturePool(config.pool_size) for _ in DIRECTIONS]
+        self.pools = [PicturePool(config.pool_size, device) for _ in DIRECTIONS]
         self.generator_optimiser, self.discriminator_optimiser = (
             torch.optim.Adam(network.parameters(), betas=(config.beta1, config.beta2), fused=True)
             for network in (self.generators, self.discriminators)
@@ -71,10 +83,10 @@ class CycleGan(Method[CycleConfig]):
         assert isinstance(model, GeneratorPair)
         return CycleTranslator(model, domains)
 
-    def compilable(self) -> Sequence[nn.Module]:
+    def compilable(self) -> Sequence[Callable[..., Any]]:
         pairs = [part for part in self.generators.modules() if isinstance(part, GeneratorPair)]
         parts = [network for pair in pairs for network in (*pair.encoders, *pair.transfers, *pair.decoders)]
-        return [*parts, *(self.discriminators if parts and isinstance(self.objective, LeastSquares) else ())]
+        return [network.forward for network in (*parts, *self.discriminators)]
 
     def _published_discriminator(self) -> nn.Module:
         return PatchGan(self.config.discriminator_width)
@@ -83,26 +95,41 @@ class CycleGan(Method[CycleConfig]):
         features = backbone(ResNetFeatures, self.device).forward
         return FeatureDiscriminator(self.config.discriminator_width, features, ResNetFeatures.widths)
 
-    def step(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
+    def draw(self, batch: Batch, progress: Progress) -> CycleDraw:
         config = self.config
-        rate = config.learning_rate * linear_decay(progress, config.decay_from)
-        pictures = [self._inputs(samples) for samples in batch]
+        return CycleDraw(
+            list(map(self._pixels, batch)),
+            torch.from_numpy(progress.random.random((self._updates, 2, 2, config.batch_size), np.float32)),
+            torch.tensor(config.learning_rate * linear_decay(progress, config.decay_from)),
+            average_share(config.ema_decay, progress),
+        )
+
+    def update(self, draw: CycleDraw) -> dict[str, Tensor]:
+        config, pictures = self.config, map(self._inputs, draw.pixels)
         reals, *further = zip(*(map(ranks.share, domain.split(config.batch_size)) for domain in pictures), strict=True)
 
-        losses = self._update(reals, rate, progress)
-        for reals in further:
+        losses = self._update(reals, draw)
+        for number, reals in enumerate(further, 1):
             with torch.no_grad():
                 fakes = self._translate(reals)
-            losses |= self._update_discriminators(reals, fakes, rate, progress)
+            losses |= self._update_discriminators(reals, fakes, draw.rate, draw.chances[number])
         if config.ema_decay:
-            update_average(self.model, self.generators, config.ema_decay, progress)
+            update_average(self.model, self.generators, draw.average_share)
         return {name: loss.detach() for name, loss in losses.items()}
+
+    @property
+    def _updates(self) -> int:
+        """The most that the discriminators get in a step."""
+        return self.config.discriminator_updates
 
     def _translate(self, reals: Sequence[Tensor]) -> dict[int, Tensor]:
         return {target: self.generators(reals[source], target) for source, target in DIRECTIONS}
 
-    def _inputs(self, samples: Sequence[Sample]) -> Tensor:
-        return to_tensor([sample.picture for sample in samples], self.device)
+    def _pixels(self, samples: Sequence[Sample]) -> Tensor:
+        return stacked([sample.picture for sample in samples])
+
+    def _inputs(self, pixels: Tensor) -> Tensor:
+        return from_pixels(pixels)
 
     def _distance(self, one: Tensor, other: Tensor) -> Tensor:
         return l1_loss(one, other)
@@ -111,22 +138,22 @@ class CycleGan(Method[CycleConfig]):
         """The generator terms that a member of the family adds, for one direction."""
         return {}
 
-    def _update(self, reals: Sequence[Tensor], rate: float, progress: Progress) -> dict[str, Tensor]:
+    def _update(self, reals: Sequence[Tensor], draw: CycleDraw) -> dict[str, Tensor]:
         """Generators first, then discriminators, on the fakes of the same pass."""
         if self.config.identity_weight and isinstance(self.generators, GeneratorPair):
             (kept_0, fake_1), (fake_0, kept_1) = map(self.generators.both, reals)
             fakes, kept = {1: fake_1, 0: fake_0}, {0: kept_0, 1: kept_1}
         else:
             fakes, kept = self._translate(reals), {}
-        losses = self._update_generators(reals, fakes, fakes, rate, kept)
-        return losses | self._update_discriminators(reals, fakes, rate, progress)
+        losses = self._update_generators(reals, fakes, fakes, draw.rate, kept)
+        return losses | self._update_discriminators(reals, fakes, draw.rate, draw.chances[0])
 
     def _update_generators(
         self,
         reals: Sequence[Tensor],
         fakes: Mapping[int, Tensor],
         judged: Mapping[int, Tensor],
-        rate: float,
+        rate: Tensor,
         kept: Mapping[int, Tensor],
     ) -> dict[str, Tensor]:
         """`fakes` and `judged`, which is what the discriminators see of them, are by target.
@@ -152,12 +179,13 @@ class CycleGan(Method[CycleConfig]):
         return losses
 
     def _update_discriminators(
-        self, reals: Sequence[Tensor], fakes: Mapping[int, Tensor], rate: float, progress: Progress
+        self, reals: Sequence[Tensor], fakes: Mapping[int, Tensor], rate: Tensor, chances: Tensor
     ) -> dict[str, Tensor]:
         losses: dict[str, Tensor] = {}
         for target, fake in fakes.items():
-            shown = self.pools[target].exchange(fake.detach(), progress.random)
-            terms = self.objective.discriminator(self.discriminators[target], reals[target], shown, progress.random)
+            for_pool, for_objective = chances[target]
+            shown = self.pools[target].exchange(fake.detach(), for_pool)
+            terms = self.objective.discriminator(self.discriminators[target], reals[target], shown, for_objective)
             losses |= {f"{name}/{target}": loss for name, loss in terms.items()}
         descend(self.discriminator_optimiser, losses.values(), rate)
         return losses

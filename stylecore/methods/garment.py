@@ -17,7 +17,7 @@ from stylecore.methods.cyclegan import CycleGan
 from stylecore.nets.backbones import ResNetFeatures, backbone
 from stylecore.nets.garments import ShapeDiscriminator, union
 from stylecore.samples import Sample
-from stylecore.tensors import to_device, to_pictures, to_tensor
+from stylecore.tensors import from_pixels, stacked, to_device, to_pictures
 from stylecore.training.method import Graph, Preset, Translator, requested_size
 
 INSTANCES_AT_A_TIME = 2
@@ -29,11 +29,15 @@ _PRESETS: dict[Preset, dict[str, Any]] = {
 }
 
 
-def to_scene(samples: Sequence[Sample], masks: int, device: torch.device) -> Tensor:
+def with_instances(samples: Sequence[Sample]) -> Tensor:
+    """Stacked pictures, with each pixel's instance number as a fourth channel."""
+    return stacked([np.dstack([sample.picture, sample.mask]) for sample in samples])
+
+
+def to_scene(pixels: Tensor, masks: int) -> Tensor:
     """Pictures with `masks` mask channels, the last of which takes all further instances."""
-    numbers = to_device(np.stack([sample.mask for sample in samples]), device).clamp(max=masks)
-    channels = functional.one_hot(numbers.long(), masks + 1)[..., 1:].permute(0, 3, 1, 2) * 2.0 - 1
-    return torch.cat([to_tensor([sample.picture for sample in samples], device), channels], 1)
+    channels = functional.one_hot(pixels[..., 3].clamp(max=masks).long(), masks + 1)[..., 1:]
+    return torch.cat([from_pixels(pixels[..., :3]), channels.permute(0, 3, 1, 2) * 2.0 - 1], 1)
 
 
 def outside(scene: Tensor, translated: Tensor) -> Tensor:
@@ -64,7 +68,8 @@ class GarmentTranslator(Translator):
     def _translate(self, sample: Sample, target: int) -> Sample:
         device, shape = next(self.generators.parameters()).device, sample.picture.shape[:2]
         with exact_inference(device):
-            scene = to_scene([sample.mapped(lambda pixels: to_height(pixels, self.height))], self.masks, device)
+            scaled = with_instances([sample.mapped(lambda pixels: to_height(pixels, self.height))])
+            scene = to_scene(to_device(scaled, device), self.masks)
             picture, done = scene[:, :3], list[Tensor]()
             for masks in scene[:, 3:].split(INSTANCES_AT_A_TIME, 1):
                 if not done or masks.max() > 0:
@@ -91,8 +96,11 @@ class GarmentCycle(CycleGan):
     def translator(cls, model: nn.Module, config: CycleConfig, domains: Sequence[str]) -> Translator:
         return GarmentTranslator(model, domains, config.frame.height, cls.mask_channels)
 
-    def _inputs(self, samples: Sequence[Sample]) -> Tensor:
-        return to_scene(samples, self.mask_channels, self.device)
+    def _pixels(self, samples: Sequence[Sample]) -> Tensor:
+        return with_instances(samples)
+
+    def _inputs(self, pixels: Tensor) -> Tensor:
+        return to_scene(pixels, self.mask_channels)
 
     def _quick_discriminator(self) -> nn.Module:
         features = backbone(ResNetFeatures, self.device).forward

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from stylecore.guides import Mode
 from stylecore.images import to_height
 from stylecore.nets.parser import GarmentParser
 from stylecore.samples import Batch, Sample
-from stylecore.tensors import to_device, to_tensor
+from stylecore.tensors import from_pixels, stacked, to_tensor
 from stylecore.training import ranks
 from stylecore.training.method import Graph, Method, MethodConfig, Preset, Progress, Translator
 from stylecore.training.updates import descend, linear_decay
@@ -107,6 +107,25 @@ class Parse(Translator):
         return Graph(self.network, run, {"picture": 3}, ["logits"])
 
 
+class _Variation(NamedTuple):
+    """Of each picture, since users' photos are framed and lit less alike than CCP's."""
+
+    shear: Tensor
+    zoom: Tensor
+    shift: Tensor
+    saturation: Tensor
+    contrast: Tensor
+    brightness: Tensor
+    tint: Tensor
+
+
+class _Draw(NamedTuple):
+    pixels: Tensor
+    classes: Tensor
+    variation: _Variation
+    rate: Tensor
+
+
 class Parser(Method[ParserConfig]):
     config_type = ParserConfig
     domain_count = 0
@@ -148,12 +167,25 @@ class Parser(Method[ParserConfig]):
     def start_from(self, weights: Mapping[str, Tensor]) -> None:
         self.model.load_state_dict(weights)
 
-    def step(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
+    def draw(self, batch: Batch, progress: Progress) -> _Draw:
         (samples,) = batch
-        pictures = to_tensor([sample.picture for sample in samples], self.device)
-        classes = to_device(np.stack([sample.mask for sample in samples]), self.device)
+
+        def uniform(spread: float, *shape: int) -> Tensor:
+            return torch.from_numpy(progress.random.uniform(-spread, spread, (len(samples), *shape)).astype(np.float32))
+
+        place = (uniform(0.08, 2, 2), uniform(0.25, 1, 1), uniform(0.15, 2, 1))
+        light = (uniform(0.4, 1, 1, 1), uniform(0.25, 1, 1, 1), uniform(0.2, 1, 1, 1), uniform(0.05, 3, 1, 1))
+        schedule = min(1, (progress.step + 1) / _WARM_UP_STEPS) * linear_decay(progress, 0.2)
+        return _Draw(
+            stacked([sample.picture for sample in samples]),
+            stacked([sample.mask for sample in samples]),
+            _Variation(*place, *light),
+            torch.tensor(self.config.learning_rate * schedule),
+        )
+
+    def update(self, draw: _Draw) -> dict[str, Tensor]:
         with torch.autocast(self.device.type, enabled=False):  # A sampling grid needs float32's digits.
-            pictures, classes = map(ranks.share, _varied(pictures, classes, progress.random))
+            pictures, classes = map(ranks.share, _varied(from_pixels(draw.pixels), draw.classes, draw.variation))
         logits = self.model(pictures).float().contiguous()
         # A pixel's target is the share of each class among the pixels that it covers.
         truth = functional.one_hot(classes.long(), len(PARSER_CLASSES)).permute(0, 3, 1, 2).float()
@@ -164,22 +196,16 @@ class Parser(Method[ParserConfig]):
         dice = 2 * (p * truth).sum((0, 2, 3)) / ((p + truth).sum((0, 2, 3)) + 1)
         present = truth.sum((0, 2, 3)) > 0
         losses = {"cross_entropy": -(log_p * truth).sum(1).mean(), "dice": 1 - (dice * present).sum() / present.sum()}
-        schedule = min(1, (progress.step + 1) / _WARM_UP_STEPS) * linear_decay(progress, 0.2)
-        descend(self.optimiser, losses.values(), self.config.learning_rate * schedule)
+        descend(self.optimiser, losses.values(), draw.rate)
         return {name: loss.detach() for name, loss in losses.items()}
 
 
-def _varied(pictures: Tensor, classes: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Zoom, shift, shear, light and colour, since users' photos are framed less alike than CCP's."""
-
-    def draw(spread: float, *shape: int) -> Tensor:
-        return to_device(random.uniform(-spread, spread, (len(pictures), *shape)).astype(np.float32), pictures.device)
-
-    linear = (torch.eye(2, device=pictures.device) + draw(0.08, 2, 2)) * draw(0.25, 1, 1).exp()
-    grid = functional.affine_grid(torch.cat([linear, draw(0.15, 2, 1)], 2), list(pictures.shape), False)
+def _varied(pictures: Tensor, classes: Tensor, by: _Variation) -> tuple[Tensor, Tensor]:
+    linear = (torch.eye(2, device=pictures.device) + by.shear) * by.zoom.exp()
+    grid = functional.affine_grid(torch.cat([linear, by.shift], 2), list(pictures.shape), False)
     pictures = functional.grid_sample(pictures, grid, "bilinear", "border", False)
     classes = functional.grid_sample(classes[:, None].float(), grid, "nearest", "border", False)[:, 0]
     grey = pictures.mean(1, keepdim=True)
-    pictures = (grey + (pictures - grey) * (1 + draw(0.4, 1, 1, 1))) * (1 + draw(0.25, 1, 1, 1))
-    pictures = (pictures + draw(0.2, 1, 1, 1) + draw(0.05, 3, 1, 1)).clamp(-1, 1)
+    pictures = (grey + (pictures - grey) * (1 + by.saturation)) * (1 + by.contrast)
+    pictures = (pictures + by.brightness + by.tint).clamp(-1, 1)
     return pictures.contiguous(memory_format=torch.channels_last), classes

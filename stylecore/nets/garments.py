@@ -12,7 +12,6 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 from stylecore.nets import published, quick
 from stylecore.nets.generators import GeneratorPair, padded
-from stylecore.nets.layers import is_plain
 
 _SHARPNESS = 3
 _SKIN = (0.45, 0.1, -0.1)
@@ -97,9 +96,14 @@ class ShapeDiscriminator(quick.FeatureDiscriminator):
         return [*super().forward(joined), self.shape(_with_coordinates(functional.avg_pool2d(mask, 3, 2, 1)))]
 
 
+def _can_look(masks: Tensor) -> bool:
+    """A graph's course cannot depend on its values."""
+    return masks.is_cpu and not torch.compiler.is_compiling()
+
+
 def _each_mask(encoder: Callable[[Tensor], list[Tensor]], masks: Tensor) -> list[Tensor]:
-    """Feature maps as (sample, instance, channel, row, column); zero for absent instances, which cost nothing."""
-    if is_plain():  # A graph's shapes cannot depend on its values.
+    """Feature maps as (sample, instance, channel, row, column); zero for absent instances."""
+    if not _can_look(masks):
         maps = [encoded.unflatten(0, masks.shape[:2]) for encoded in encoder(masks.flatten(0, 1)[:, None])]
         return [features * _present(masks)[..., None] for features in maps]
     present = _present(masks).flatten(1)
@@ -138,7 +142,7 @@ class InstanceGenerator(nn.Module):
         outputs = []
         for at, present in enumerate(_present(masks).split(1, 1)):
             mask = masks[:, at : at + 1]
-            if is_plain() or present.any():
+            if not _can_look(masks) or present.any():
                 mask = self.mask_decoder(torch.cat([each[:, at], context], 1), *(skip[:, at] for skip in mask_skips))
             outputs.append(torch.where(present, _binary(mask) if self.is_quick else mask, -1))
         new = torch.cat(outputs, 1)

@@ -29,17 +29,23 @@ def plain() -> Iterator[None]:
 
 
 def is_plain() -> bool:
-    return torch.compiler.is_compiling() or _plain.get()
+    return torch.compiler.is_exporting() if torch.compiler.is_compiling() else _plain.get()
+
+
+def _is_eager_on_cpu(tensor: Tensor) -> bool:
+    return tensor.is_cpu and not torch.compiler.is_compiling() and not is_plain()
 
 
 def _is_exact_on_cpu(features: Tensor) -> bool:
     """A GPU's own library, and bfloat16's units, are faster than what is done here for float32."""
-    return not is_plain() and features.is_cpu and not torch.is_autocast_enabled("cpu")
+    return _is_eager_on_cpu(features) and not torch.is_autocast_enabled("cpu")
 
 
 def _spread(weight: Tensor) -> Tensor:
     """The mean of a 3 x 3 kernel's four placements in a 4 x 4 one."""
-    with torch.autocast(weight.device.type, enabled=False):
+    if not _is_eager_on_cpu(weight):
+        return functional.avg_pool2d(weight, 2, 1, 1)
+    with torch.autocast("cpu", enabled=False):
         return winograd.Mixed.apply(weight.flatten(2), winograd.on_both_axes(_TWO_PLACES, weight).T).unflatten(
             2, (4, 4)
         )
@@ -94,9 +100,10 @@ class Conv(nn.Conv2d):
 
     def _derive(self, name: str, make: Callable[[Tensor], Tensor]) -> Tensor:
         """Another form of the weight, made again only when the weight has changed."""
-        weight, known = self.weight, _derived.setdefault(self, {})
-        if weight.is_inference():
+        weight = self.weight
+        if not _is_eager_on_cpu(weight) or weight.is_inference():  # A replayed step changes it without a trace.
             return make(weight)
+        known = _derived.setdefault(self, {})
         state = (weight.data_ptr(), weight._version, weight.requires_grad)
         if name not in known or known[name][0] != state:
             known.pop(name, None)
@@ -113,7 +120,7 @@ def _channels_last(sample: Tensor) -> Tensor:
 
 def instance_norm(features: Tensor, scale: Tensor | None = None, shift: Tensor | None = None) -> Tensor:
     """`scale` and `shift` have a value for each channel, or a row of them for each sample."""
-    if is_plain() or not features.is_cpu:
+    if not _is_eager_on_cpu(features):
         if scale is None or shift is None or scale.ndim == 1:
             return functional.instance_norm(features, weight=scale, bias=shift)
         return functional.instance_norm(features) * scale[..., None, None] + shift[..., None, None]

@@ -214,6 +214,7 @@ def _job(
         config=config,
         steps=run.steps,
         seed=spec.seed,
+        device=device,
         build=build,
         batches=Batches(
             dataset,

@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from stylecore.tensors import to_device
 from stylecore.training import ranks
+from stylecore.training.stepping import uncompiled
 
 Discriminator = Callable[[Tensor], list[Tensor]]
 
@@ -18,7 +17,7 @@ class Objective(Protocol):
     def generator(self, discriminator: Discriminator, fake: Tensor) -> Tensor: ...
 
     def discriminator(
-        self, discriminator: Discriminator, real: Tensor, fake: Tensor, random: np.random.Generator
+        self, discriminator: Discriminator, real: Tensor, fake: Tensor, chances: Tensor
     ) -> dict[str, Tensor]: ...
 
 
@@ -38,7 +37,7 @@ class LeastSquares:
         return _squared_error(discriminator(fake), 1)
 
     def discriminator(
-        self, discriminator: Discriminator, real: Tensor, fake: Tensor, random: np.random.Generator
+        self, discriminator: Discriminator, real: Tensor, fake: Tensor, chances: Tensor
     ) -> dict[str, Tensor]:
         scores = discriminator(torch.cat([real, fake]))
         on_real, on_fake = zip(*(score.split([len(real), len(fake)]) for score in scores), strict=True)
@@ -55,11 +54,11 @@ class Wasserstein:
         return -_per_picture(discriminator(fake)).mean()
 
     def discriminator(
-        self, discriminator: Discriminator, real: Tensor, fake: Tensor, random: np.random.Generator
+        self, discriminator: Discriminator, real: Tensor, fake: Tensor, chances: Tensor
     ) -> dict[str, Tensor]:
         on_real, on_fake = _per_picture(discriminator(torch.cat([real, fake]))).chunk(2)
-        shares = random.random((len(real) * ranks.sharing(), 1, 1, 1)).astype(np.float32)
-        between = real.lerp(fake.float(), ranks.share(to_device(shares, real.device))).requires_grad_()
-        (slope,) = torch.autograd.grad(_per_picture(discriminator(between)).sum(), between, create_graph=True)
+        between = real.lerp(fake.float(), ranks.share(chances).view(-1, 1, 1, 1)).requires_grad_()
+        with uncompiled():
+            (slope,) = torch.autograd.grad(_per_picture(discriminator(between)).sum(), between, create_graph=True)
         penalty = (slope.flatten(1).norm(dim=1) - 1).square().mean()
         return {"discriminator": (on_fake - on_real).mean(), "penalty": self.penalty_weight * penalty}

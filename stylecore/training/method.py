@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar, final, get_args
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from stylecore.errors import StylecoreError, unknown
 from stylecore.guides import Guide, Mode
 from stylecore.images import Picture
 from stylecore.samples import Batch, Frame, Needs, Sample
+from stylecore.tensors import to_device
 
 Preset = Literal["tiny", "small", "paper"]
 
@@ -48,7 +49,8 @@ class MethodConfig(ModelConfig):
     """Over all processes."""
     precision: Precision = "auto"
     compile: Literal["auto", "on", "off"] = "auto"
-    """With torch.compile. `auto` means on a GPU."""
+    """A GPU replays its steps as CUDA graphs unless this is `off`. `on` adds torch.compile, as `auto` does in a long
+    run on a GPU."""
     steps: int | None = Field(None, ge=1)
     epochs: int | None = Field(None, ge=1)
     """Passes over the largest domain; used where `steps` is not set."""
@@ -195,11 +197,26 @@ class Method(ModelKind[C]):
     def __init__(self, config: C, device: torch.device) -> None: ...
 
     @abstractmethod
-    def step(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
-        """Updates the parts once, on this rank's share of the batch, and returns the named losses."""
+    def draw(self, batch: Batch, progress: Progress) -> Any:
+        """All that varies from step to step, as a named tuple of tensors: pixels, random numbers and rates.
 
-    def compilable(self) -> Sequence[nn.Module]:
-        """The networks that a step calls with fixed shapes, and takes no second derivative of."""
+        It runs ahead in other threads, so it reads no part.
+        """
+
+    @abstractmethod
+    def update(self, draw: Any) -> dict[str, Tensor]:
+        """Updates the parts once, in place, on this rank's share of a draw, and returns the named losses.
+
+        A GPU records this and replays it. Its course may therefore depend on shapes and on the draw's plain values,
+        but not on what a tensor holds.
+        """
+
+    @final
+    def step(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
+        return self.update(to_device(self.draw(batch, progress), self.device))
+
+    def compilable(self) -> Sequence[Callable[..., Any]]:
+        """The networks' methods that take most of an update's time."""
         return ()
 
     @abstractmethod

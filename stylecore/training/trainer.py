@@ -23,7 +23,7 @@ from stylecore.training import ranks, signals
 from stylecore.training.checkpoints import load_checkpoint, save_checkpoint
 from stylecore.training.history import History, Validation
 from stylecore.training.method import Method, MethodConfig, Progress, Stateful
-from stylecore.training.stepping import Stepper, wants_compiling
+from stylecore.training.stepping import Pace, Stepper, paces
 from stylecore.workspace import RunFolder
 
 _WARM_UP_STEPS, _TIMED_STEPS = 4, 8
@@ -40,6 +40,7 @@ class Job:
     config: MethodConfig
     steps: int
     seed: int
+    device: torch.device
     build: Callable[[], Method[Any]]
     batches: Callable[[int], Batch]
     preview: Callable[[Method[Any]], Picture]
@@ -53,39 +54,41 @@ class Job:
 @reusing_memory()
 def train(job: Job) -> History:
     """Trains to `job.steps` or the deadline, from the newest checkpoint if there is one."""
-    state = _State(job, may_compile=True)
-    try:
-        return _train(state)
-    except Exception as error:
-        if not state.step.compiled or isinstance(error, StylecoreError | OSError):
+    *quicker, eager = paces(job.config, job.device, job.steps)
+    for pace in quicker:
+        state = _State(job, pace)
+        try:
+            return _train(state)
+        except (StylecoreError, OSError):
             raise
-        say(f"Compiling failed ({type(error).__name__}: {str(error).strip()[:200]}). Going on eagerly.")
-    del state  # The step that failed may have made some of its updates, so it is the checkpoint that goes on.
-    return _train(_State(job, may_compile=False))
+        except Exception as error:
+            what = "Compiling" if pace == "compiled" else "Recording a CUDA graph"
+            say(f"{what} failed ({type(error).__name__}: {str(error).strip()[:200]}). Going on without it.")
+        del state  # The step that failed may have made some of its updates, so it is the checkpoint that goes on.
+    return _train(_State(job, eager))
 
 
 def _train(state: "_State") -> History:
     job, history = state.job, state.history
     with (
         progress("Training", job.steps, history.step) as advance,
-        closing(ordered_map(job.batches, range(history.step, job.steps))) as batches,
+        closing(ordered_map(state.draw, range(history.step, job.steps))) as draws,
     ):
         while True:
             if history.awaits_validation:
                 state.validate()
-            if history.step == job.steps or not state.run(batches, advance):
+            if history.step == job.steps or not state.run(draws, advance):
                 break
     ranks.wait()
     return history
 
 
 class _State:
-    def __init__(self, job: Job, *, may_compile: bool) -> None:
+    def __init__(self, job: Job, pace: Pace) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(job.seed)
             self.method = job.build()
-        compiled = may_compile and wants_compiling(job.config, self.method.device)
-        self.step = Stepper(self.method, job.config, compiled=compiled)
+        self.step = Stepper(self.method, job.config, pace)
         self.job, self.history, self.lap = job, History(), time.monotonic()
         self.parts: dict[str, Stateful] = {**self.method.parts, "history": self.history}
         self.unread: list[Mapping[str, Tensor]] = []
@@ -103,20 +106,23 @@ class _State:
         # One early look catches a run that has swapped light and dark.
         return self.job.validate is not None and (_due(step, every, self.job.steps) or step == every // 4)
 
-    def run(self, batches: Iterator[Batch], advance: Callable[[int], None]) -> bool:
+    def draw(self, step: int) -> Any:
+        random = np.random.default_rng([self.job.seed, _METHOD_STREAM, step])
+        return self.step.draw(self.job.batches(step), Progress(step, self.job.steps, random))
+
+    def run(self, draws: Iterator[Any], advance: Callable[[int], None]) -> bool:
         """Steps to the next checkpoint. Returns whether to go on."""
         job, step, saving = self.job, self.history.step, False
         with signals.held() as received:
             while not saving:
-                random = np.random.default_rng([job.seed, _METHOD_STREAM, step])
-                self.unread.append(self.step(next(batches), Progress(step, job.steps, random)))
+                self.unread.append(self.step(next(draws)))
                 step += 1
                 advance(1)
                 self._estimate_time(step)
                 stopping = ranks.any_says(bool(received) or time.time() > job.deadline) and step < job.steps
                 previewing = _due(step, job.config.preview_every, job.steps)
                 saving = stopping or self.validates(step) or _due(step, job.config.checkpoint_every, job.steps)
-                if saving or previewing or self.method.device.type == "cpu" or len(self.unread) == _UNREAD_STEPS_ON_GPU:
+                if saving or previewing or job.device.type == "cpu" or len(self.unread) == _UNREAD_STEPS_ON_GPU:
                     self._read_losses()
                 if saving or previewing:
                     _check_state(self.method.parts, step)
@@ -137,13 +143,16 @@ class _State:
             self._save()
 
     def _estimate_time(self, step: int) -> None:
-        if len(self.step_ends) <= _WARM_UP_STEPS + _TIMED_STEPS:
+        if len(self.step_ends) < _WARM_UP_STEPS + _TIMED_STEPS:
+            self._read_losses()  # It waits for a GPU to finish the step.
             self.step_ends.append(time.monotonic())
             if len(self.step_ends) == _WARM_UP_STEPS + _TIMED_STEPS:
                 left = float(np.median(np.diff(self.step_ends[_WARM_UP_STEPS:]))) * (self.job.steps - step)
                 say(f"The remaining steps will take about {duration(left)}, validation aside.")
 
     def _read_losses(self) -> None:
+        if not self.unread:
+            return
         table = torch.stack([torch.stack(list(losses.values())).float() for losses in self.unread])
         ranks.average([table])
         for losses, row in zip(self.unread, table.tolist(), strict=True):

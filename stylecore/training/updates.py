@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from stylecore.training import ranks
 from stylecore.training.method import Progress
@@ -16,17 +15,20 @@ def linear_decay(progress: Progress, start: float) -> float:
     return min(1.0, (1 - progress.step / progress.total) / (1 - start)) if start < 1 else 1.0
 
 
-def descend(optimiser: torch.optim.Optimizer, losses: Iterable[Tensor], rate: float) -> None:
+def descend(optimiser: torch.optim.Optimizer, losses: Iterable[Tensor], rate: Tensor) -> None:
     """One update on the sum of `losses`. A parameter group may take a `share` of the rate."""
-    for group in optimiser.param_groups:
-        group["lr"] = rate * group.get("share", 1)
     optimiser.zero_grad()
     total = torch.stack(list(losses)).sum()
     with torch.autocast(total.device.type, enabled=False):
         total.backward()
-    moved = [weight for group in optimiser.param_groups for weight in group["params"] if weight.grad is not None]
+    groups, recorded = optimiser.param_groups, total.is_cuda and torch.cuda.is_current_stream_capturing()
+    moved = [weight for group in groups for weight in group["params"] if weight.grad is not None]
     ranks.average(weight.grad for weight in moved)
+    for group in groups:
+        group.update(lr=rate * group.get("share", 1), capturable=recorded)
     optimiser.step()
+    for group in groups:  # A checkpoint holds nothing of the device that made it.
+        group.update(lr=0.0, capturable=False)
     torch.autograd.graph.increment_version(moved)  # Layers go by it, and a fused optimiser need not.
 
 
@@ -40,8 +42,12 @@ def frozen(network: nn.Module) -> Iterator[None]:
         network.requires_grad_(True)
 
 
-def update_average(average: nn.Module, live: nn.Module, decay: float, progress: Progress) -> None:
-    """An exponential moving average, warmed up so that a short run does not show its initial weights."""
-    blend = get_ema_multi_avg_fn(min(decay, (progress.step + 1) / (progress.step + 10)))
-    states = ([value for value in net.state_dict().values() if value.is_floating_point()] for net in (average, live))
-    blend(*states, progress.step)
+def average_share(decay: float, progress: Progress) -> Tensor:
+    """The live weights' share in a moving average, warmed up so that a short run does not show its initial weights."""
+    return torch.tensor(1 - min(decay, (progress.step + 1) / (progress.step + 10)))
+
+
+def update_average(average: nn.Module, live: nn.Module, share: Tensor) -> None:
+    for old, new in zip(average.state_dict().values(), live.state_dict().values(), strict=True):
+        if old.is_floating_point():
+            old.lerp_(new, share)
