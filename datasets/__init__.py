@@ -1,23 +1,21 @@
 """The kinds of dataset. A new one is one file and one line here."""
 
-from stylecore.datasets.ccp import CCP
-from stylecore.datasets.celeba_hq import CELEBA_HQ
-from stylecore.datasets.demo import DEMO
-from stylecore.datasets.folder import FOLDER
-from stylecore.datasets.layout import DatasetKind
-from stylecore.datasets.vangogh2photo import VANGOGH2PHOTO
-from stylecore.errors import unknown
+from typing import TYPE_CHECKING
 
-DATASETS: dict[str, DatasetKind] = {
-    "ccp": CCP,
-    "vangogh2photo": VANGOGH2PHOTO,
-    "celeba-hq": CELEBA_HQ,
-    "folder": FOLDER,
-    "demo": DEMO,
-}
+from stylecore.registry import Registry
 
+if TYPE_CHECKING:
+    from stylecore.datasets.layout import DatasetKind
 
-def find_kind(name: str) -> DatasetKind:
-    if name not in DATASETS:
-        raise unknown("kind of dataset", name, DATASETS)
-    return DATASETS[name]
+DATASETS: Registry["DatasetKind"] = Registry(
+    "kind of dataset",
+    __name__,
+    {
+        "ccp": ("ccp:CCP", "street fashion photos with garment label maps"),
+        "vangogh2photo": ("vangogh2photo:VANGOGH2PHOTO", "Van Gogh's paintings and landscape photos"),
+        "celeba-hq": ("celeba_hq:CELEBA_HQ", "faces, by sex or by attribute"),
+        "folder": ("folder:FOLDER", "your own pictures: a subfolder per domain, or trainA and trainB"),
+        "demo": ("demo:DEMO", "synthetic photos and pencil sketches; needs no download"),
+    },
+)
+find_kind = DATASETS.find

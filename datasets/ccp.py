@@ -76,7 +76,6 @@ def _domains(names: Sequence[str], labels: LabelMap) -> tuple[str, ...]:
 
 
 CCP = DatasetKind(
-    "street fashion photos with garment label maps",
     scan,
     terms="Clothing Co-Parsing was collected and labelled by Yang, Luo and Lin (CVPR 2014). "
     "Apache-2.0. The photos show real people.",

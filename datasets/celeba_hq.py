@@ -81,7 +81,6 @@ def read_attributes(file: SourceFile) -> dict[str, tuple[str, ...]]:
 
 
 CELEBA_HQ = DatasetKind(
-    "faces, by sex or by attribute",
     scan,
     terms="CelebA-HQ (Karras et al. 2018; attributes by Liu et al. 2015) shows real people "
     "and is for non-commercial research only.",

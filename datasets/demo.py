@@ -44,7 +44,6 @@ def build(root: Path) -> None:
 
 
 DEMO = DatasetKind(
-    "synthetic photos and pencil sketches; needs no download",
     folder.scan,
     terms="The demo dataset is synthetic: crops of scikit-image's sample pictures, and sketches made by a filter.",
     default_source=build,

@@ -116,4 +116,4 @@ def _require_masks(items: Sequence[Entry | Failure]) -> list[Entry | Failure]:
     ]
 
 
-FOLDER = DatasetKind("your own pictures: a subfolder per domain, or trainA and trainB", scan)
+FOLDER = DatasetKind(scan)

@@ -53,7 +53,6 @@ class Download:
 
 @dataclass(frozen=True)
 class DatasetKind:
-    summary: str
     scan: Callable[[Sequence[SourceFile]], Listing]
     terms: str = ""
     default_source: Download | Callable[[Path], None] | None = None

@@ -1,6 +1,5 @@
 """Reading an ingested dataset. Whatever is read is checked, so damage is an error and never a short read."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from stylecore.datasets.layout import FROM_SOURCE
-from stylecore.datasets.manifest import CURRENT, INDEX, MANIFEST, REJECTED, Manifest
+from stylecore.datasets.manifest import INDEX, REJECTED, Manifest, find_version
 from stylecore.errors import StylecoreError, unknown
 from stylecore.files import Failure
 from stylecore.garments import instances, is_garment, parser_classes
@@ -16,7 +15,7 @@ from stylecore.images import decode
 from stylecore.labels import decode_stored_labels
 from stylecore.parallel import ordered_map
 from stylecore.samples import SPLITS, Needs, Sample
-from stylecore.storage import file_sha256, read_json, read_table, sha256
+from stylecore.storage import file_sha256, read_table, sha256
 from stylecore.workspace import Workspace
 
 
@@ -53,15 +52,7 @@ class Dataset:
 
     @classmethod
     def open(cls, workspace: Workspace, reference: str) -> Self:
-        """Opens `NAME`, meaning its current version, or `NAME@VERSION`."""
-        name, _, version = reference.partition("@")
-        root = workspace.dataset(name)
-        if not (root / CURRENT).exists():
-            raise unknown("dataset", name, workspace.dataset_names())
-        version = version or read_json(root / CURRENT)["version"]
-        if not re.fullmatch(r"\w+", version) or not (root / version / MANIFEST).exists():
-            raise unknown(f"version of {name}", version, (p.parent.name for p in root.glob(f"*/{MANIFEST}")))
-        return cls(name, root / version, Manifest.checked(read_json(root / version / MANIFEST)))
+        return cls(*find_version(workspace, reference))
 
     def __reduce__(self) -> tuple[type[Self], tuple[str, Path, Manifest]]:
         """It travels without its index."""

@@ -26,7 +26,6 @@ def scan(files: Sequence[SourceFile]) -> Listing:
 
 
 VANGOGH2PHOTO = DatasetKind(
-    "Van Gogh's paintings and landscape photos",
     scan,
     terms="Collected by Zhu, Park, Isola and Efros (2017) from WikiArt and Flickr. No licence is stated.",
     default_source=Download(

@@ -24,6 +24,8 @@ def test_ctrl_c_finishes_the_step_saves_it_and_leaves(pairs, monkeypatch):
         return update(self, draw)
 
     monkeypatch.setattr(CycleGan, "update", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     with pytest.raises(KeyboardInterrupt):
         stylecore.train("cyclegan", dataset="pairs", domains="warm,cold", name="run", preset="tiny")
+    signal.signal(signal.SIGINT, before)
     assert [(run.step, run.status) for run in stylecore.contents().runs] == [(3, "unfinished")]

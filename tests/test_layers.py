@@ -52,6 +52,16 @@ def test_winograd(count, height, width, padding, bias):
         assert_as_plain(layer, x, list(layer.parameters()))
 
 
+@given(st.integers(1, 2), st.integers(28, 90), st.integers(28, 90), st.sampled_from(["zeros", "reflect"]))
+def test_winograd_with_frozen_weights(count, height, width, padding):
+    x, layer = torch.randn(count, 5, height, width), Conv(5, 7, 3, padding_mode=padding).requires_grad_(False)
+    with pytest.MonkeyPatch.context() as patch, torch.inference_mode():
+        always(patch)
+        ours = layer(x)
+        with plain():
+            torch.testing.assert_close(ours, layer(x), atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize(("inputs", "outputs", "kernel"), [(32, 3, 7), (3, 32, 7), (4, 40, 3), (32, 1, 3)])
 @pytest.mark.parametrize("padding", ["zeros", "reflect"])
 def test_convolutions_from_and_to_few_channels(inputs, outputs, kernel, padding):

@@ -153,7 +153,9 @@ def test_a_failed_download_names_its_cause(answer, fragment, passing, cause):
 
 
 def official(monkeypatch, download):
-    monkeypatch.setitem(DATASETS, "vangogh2photo", replace(DATASETS["vangogh2photo"], default_source=download))
+    monkeypatch.setattr(
+        "stylecore.datasets.vangogh2photo.VANGOGH2PHOTO", replace(DATASETS["vangogh2photo"], default_source=download)
+    )
 
 
 def test_the_official_download_shows_terms_tries_mirrors_and_is_kept(monkeypatch, capsys):

@@ -31,12 +31,12 @@ def ingest(
 
 
 def list_contents(workspace: Workspace = None) -> None:
-    """Show the workspace's datasets and runs, and the methods and metrics."""
+    """Show the workspace's datasets and runs, and the kinds of dataset, methods and metrics."""
     found = stylecore.contents(workspace)
-    if found.datasets:
+    if found.versions:
         show_table(
             ["dataset", "version", "pictures", "domains"],
-            ([d.name, d.version, d.manifest.accepted, ", ".join(d.manifest.domains)] for d in found.datasets),
+            ([name, about.version, about.accepted, ", ".join(about.domains)] for name, _, about in found.versions),
         )
     else:
         show("No datasets yet. Try `stylecore demo` or `stylecore ingest`.")
@@ -55,6 +55,7 @@ def list_contents(workspace: Workspace = None) -> None:
                 for r in found.runs
             ),
         )
+    show_table(["kind of dataset", "what it is"], found.kinds.items())
     show_table(["method", "what it is"], found.methods.items())
     show_table(["metric", "what it is"], found.metrics.items())
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from stylecore.errors import StylecoreError
 from stylecore.methods.spec import ModelCard
+from stylecore.parallel import ordered_map
 from stylecore.storage import FORMAT_VERSION, atomic, check_format, fingerprint, sha256
 
 
@@ -35,4 +36,5 @@ def read_model(path: Path) -> tuple[dict[str, Tensor], ModelCard, str]:
 
 
 def digest(weights: Mapping[str, Tensor]) -> str:
-    return fingerprint({name: sha256(tensor.numpy().tobytes()) for name, tensor in weights.items()})
+    digests = ordered_map(lambda tensor: sha256(tensor.numpy().ravel().data), weights.values())
+    return fingerprint(dict(zip(weights, digests, strict=True)))

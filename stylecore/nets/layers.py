@@ -69,7 +69,11 @@ class Conv(nn.Conv2d):
         if not _is_exact_on_cpu(features):
             return super().forward(features)
         if self.kernel_size == (3, 3) and winograd.pays(features, self.weight, learns=self._learns):
-            kernels = self._derive("winograd", winograd.Kernels.apply)
+            is_frozen = torch.is_inference_mode_enabled() and not self.weight.requires_grad
+            if is_frozen and winograd.packing_pays(features):
+                kernels = self._derive("packed", winograd.packed)
+            else:
+                kernels = self._derive("winograd", winograd.Kernels.apply)
             return winograd.convolve(features, kernels, self.bias, self.padding_mode)
         margin = self.kernel_size[0] // 2
         if self.padding_mode != "zeros":

@@ -15,6 +15,10 @@ from torch.nn import functional
 Matrix = tuple[tuple[float, ...], ...]
 
 _TILES_AT_ONCE = 256
+_LINE = 64
+"""Tiles that meet packed kernels at a time. With another number, oneDNN may pack them again at each call."""
+_GROUPED = ([0, 0], [1, 1], [1, 1], 36)
+"""Padding, stride, dilation and groups."""
 _TILE: Matrix = (
     (4, 0, -5, 0, 1, 0),
     (0, -4, -4, 1, 1, 0),
@@ -77,9 +81,13 @@ class _Overlaid(torch.autograd.Function):
         return _Tiles.apply(maps)
 
 
-def _times(left: Tensor, right: Tensor) -> Tensor:
+def _suits_onednn(values: Tensor) -> bool:
     """On processors with AVX-512 that are not Intel's, MKL's product runs at half the speed of oneDNN's."""
-    if left.dtype != torch.float32 or torch.backends.cpu.get_cpu_capability() != "AVX512":
+    return values.dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _times(left: Tensor, right: Tensor) -> Tensor:
+    if not _suits_onednn(left):
         return left @ right
     if left.ndim == 3:
         return torch.stack(list(map(_times, left.contiguous(), right)))
@@ -147,9 +155,34 @@ def _cells(padded: Tensor, kernels: Tensor) -> Tensor:
     return cells.view(4, 4, count, rows, columns, -1).permute(2, 3, 0, 4, 1, 5)
 
 
+def packing_pays(features: Tensor) -> bool:
+    """For frozen weights: packing them costs what three passes gain."""
+    return _suits_onednn(features) and (features.shape[2] // 4) * (features.shape[3] // 4) >= 3 * _LINE // 4
+
+
+def packed(weight: Tensor) -> Tensor:
+    """The transformed kernels as one grouped 1 x 1 convolution, in the order in which oneDNN reads them."""
+    kernels, shape = Kernels.apply(weight).flatten(0, 1)[..., None, None], [4, 36 * weight.shape[1], 1, _LINE]
+    return torch.ops.mkldnn._reorder_convolution_weight(kernels, *_GROUPED, shape)
+
+
+def _packed_cells(padded: Tensor, kernels: Tensor) -> Tensor:
+    tiles = padded.unfold(1, 6, 4).unfold(2, 6, 4).permute(0, 1, 2, 4, 5, 3)
+    count, rows, columns, _, _, inputs = tiles.shape
+    used = count * rows * columns
+    lines = tiles.new_empty(used + -used % _LINE, 36, inputs)
+    torch.bmm(on_both_axes(_TILE, tiles).expand(used, -1, -1), tiles.reshape(used, 36, inputs), out=lines[:used])
+    lines[used:] = 0
+    lines = lines.view(-1, 1, _LINE, 36 * inputs).permute(0, 3, 1, 2)
+    products = torch.ops.mkldnn._convolution_pointwise(lines, kernels, None, *_GROUPED, "none", [], "")
+    products = products.permute(0, 2, 3, 1).reshape(-1, 36, len(kernels) // 36)[:used]
+    cells = torch.bmm(on_both_axes(_RESULT, tiles).expand(used, -1, -1), products)
+    return cells.view(count, rows, columns, 4, 4, -1).transpose(2, 3)
+
+
 def convolve(features: Tensor, kernels: Tensor, bias: Tensor | None, padding_mode: str) -> Tensor:
     """With padding 1, from and to PyTorch's order of axes."""
-    (count, _, height, width), outputs = features.shape, kernels.shape[1]
+    (count, _, height, width), outputs = features.shape, len(kernels) // 36 if kernels.is_mkldnn else kernels.shape[1]
     rows, columns = -(-height // 4), -(-width // 4)
     margins = (1, 1 + -width % 4, 1, 1 + -height % 4)
     features = features.contiguous(memory_format=torch.channels_last)
@@ -162,7 +195,8 @@ def convolve(features: Tensor, kernels: Tensor, bias: Tensor | None, padding_mod
     else:  # In bands, whose transforms stay in the processor's cache.
         maps, band = padded.new_empty(count, rows, 4, columns, 4, outputs), max(1, _TILES_AT_ONCE // columns)
         for sample, top in product(range(count), range(0, rows, band)):
-            cells = _cells(padded[sample : sample + 1, 4 * top : 4 * (top + band) + 2], kernels)
+            part = padded[sample : sample + 1, 4 * top : 4 * (top + band) + 2]
+            cells = (_packed_cells if kernels.is_mkldnn else _cells)(part, kernels)
             torch.add(cells, 0 if bias is None else bias, out=maps[sample : sample + 1, top : top + band])
         maps = maps.view(count, 4 * rows, 4 * columns, outputs)
     return maps[:, :height, :width].permute(0, 3, 1, 2).contiguous(memory_format=torch.channels_last)
