@@ -178,6 +178,12 @@ def test_order_and_batch_size_change_nothing():
     torch.testing.assert_close(Features.of(collector.extracted()).pooled, expected, atol=1e-4, rtol=0)
 
 
+def test_an_inception_score_never_claims_to_be_exact():
+    two, three = (scores([(picture(n),) * 2 for n in range(count)], "is", None)["is"] for count in (2, 3))
+    assert (two.value, two.note) == (None, "needs 3 distinct outputs, has 2")
+    assert three.ci_low < three.value < three.ci_high
+
+
 def test_too_few_pictures_give_no_value_and_the_reason():
     real = RealSet("", lambda network: features(0, 30, 2048))
     few = scores([(picture(n),) * 2 for n in range(3)], "fid,kid", real)

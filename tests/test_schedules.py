@@ -86,6 +86,13 @@ def test_a_tick_is_skipped_while_the_experiment_runs(server, experiment, workspa
     assert not (workspace / "datasets").exists()
 
 
+def test_a_mistake_is_logged_without_a_traceback(server, tmp_path, caplog):
+    with pytest.raises(StylecoreError):
+        flows.tick(str(tmp_path / "absent.toml"))
+    assert "absent.toml does not exist" in caplog.text
+    assert "Traceback" not in caplog.text
+
+
 def test_the_webhook_hears_of_a_source_that_has_gone(server, experiment, tmp_path):
     shutil.rmtree(tmp_path / "source")
     with serving() as (url, heard), pytest.raises(StylecoreError):

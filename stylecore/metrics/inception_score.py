@@ -47,6 +47,6 @@ INCEPTION_SCORE = SetMetric(
     (f"up to {MAX_SPLITS} splits of {MIN_SPLIT_SIZE} or more",),
     higher_is_better=True,
     estimate=inception_score,
-    minimum=2,
+    minimum=3,  # Of two, the jackknife leaves one, which always scores 1: the interval would be empty.
     needs_real=False,
 )
