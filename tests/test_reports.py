@@ -33,7 +33,7 @@ def test_an_evaluation_has_both_directions_and_the_baseline(trained, workspace):
     assert summary.groupby(["method", "source_domain"]).metric.nunique().to_dict() == {
         (method, source): 6 for method in ("cyclegan", "identity") for source in ("warm", "cold")
     }
-    own = summary.query("method == 'cyclegan' and metric != 'fid'")
+    own = summary.query("method == 'cyclegan' and metric not in ('fid', 'is')")  # Two pictures are too few for those.
     assert ((own.ci_low <= own.value) & (own.value <= own.ci_high) & (own.recipe == "quick")).all()
     assert summary.protocol.str.contains("32 px").all()
     assert summary.query("metric == 'fid'").value.isna().all()
