@@ -2,14 +2,15 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
 from stylecore.console import progress, pulse
+from stylecore.context import holding
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -58,14 +59,9 @@ def in_shards(items: Sequence[T], size: int | None = None) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-@contextmanager
-def spreading(mapper: Mapper) -> Iterator[None]:
+def spreading(mapper: Mapper) -> AbstractContextManager[None]:
     """Within the block, `spread` hands its shards to `mapper`, which may run them on other machines."""
-    token = _mapper.set(mapper)
-    try:
-        yield
-    finally:
-        _mapper.reset(token)
+    return holding(_mapper, mapper)
 
 
 def spread(

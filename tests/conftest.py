@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from helpers import Reference, two_domains
+from helpers import Reference, outfits, two_domains
 from hypothesis import settings
 
 import stylecore
@@ -48,6 +48,11 @@ def reference(real_data):
 def pairs(tmp_path):
     """The dataset `pairs`, with the domains warm and cold."""
     return stylecore.ingest("folder", two_domains(tmp_path / "source"), name="pairs")
+
+
+@pytest.fixture
+def ccp(tmp_path):
+    return stylecore.ingest("ccp", outfits(tmp_path / "ccp"))
 
 
 @pytest.fixture(scope="session")

@@ -88,7 +88,8 @@ def test_help_loads_nothing_heavy():
 
 def test_list_loads_nothing_heavy(trained):
     code = (
-        "import sys, stylecore; print(len(stylecore.contents().runs), {'torch', 'pyarrow', 'numpy'} & set(sys.modules))"
+        "import sys, stylecore; "
+        "print(len(stylecore.contents().runs), {'torch', 'pyarrow', 'scipy', 'numpy'} & set(sys.modules))"
     )
     assert python(code) == "1 set()\n"
 

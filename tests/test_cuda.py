@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CPU, outfits, picture, psnr
+from helpers import CPU, picture, psnr
 from test_garment_methods import with_instances
 from test_methods import CYCLES, METHODS, at, batch, every_method, train
 
@@ -22,11 +22,6 @@ from stylecore.training.stepping import Stepper
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 CUDA = torch.device("cuda")
-
-
-@pytest.fixture
-def ccp(tmp_path):
-    return stylecore.ingest("ccp", outfits(tmp_path / "ccp"))
 
 
 def stepper(name, pace, device=CUDA, **settings):
@@ -113,6 +108,14 @@ def test_a_run_moves_between_gpu_and_cpu(name, recipe, ccp, workspace, capsys):
     samples = [with_instances(1)]
     outputs = [stylecore.load("moved", device=device).translator(samples, "skirt")[0] for device in ("cuda", "cpu")]
     assert psnr(*(output.picture for output in outputs)) > 40
+
+
+@every_method
+def test_training_and_scoring(name, recipe, ccp):
+    train(name, "gpu", "cuda", recipe=recipe, validate_every=5)
+    summary = stylecore.evaluate("gpu", device="cuda").summary
+    due = "metric != 'fid' and not note.str.contains('none of') and not note.str.contains('needs 3 distinct')"
+    assert summary.query(due).value.notna().all()
 
 
 def test_pictures_in_a_batch_or_in_strips_are_the_cpus(trained):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CPU, outfits, picture
+from helpers import CPU, picture
 from safetensors.torch import load_file
 from torch.nn.functional import l1_loss
 
@@ -35,11 +35,6 @@ TRANSLATING = [name for name, method in METHODS.items() if method.domain_count !
 CYCLES = [name for name in TRANSLATING if not METHODS[name].modes]
 every_recipe = pytest.mark.parametrize("recipe", ["quick", "published"])
 DOMAINS = ["trousers", "skirt"]
-
-
-@pytest.fixture
-def ccp(tmp_path):
-    return stylecore.ingest("ccp", outfits(tmp_path / "ccp"))
 
 
 def sample(seed, height, width):

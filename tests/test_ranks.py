@@ -6,8 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-import pytest
-from helpers import free_port, outfit, outfits, write
+from helpers import free_port, outfit, write
 from safetensors.numpy import load_file
 
 import stylecore
@@ -55,11 +54,6 @@ def torchrun(*arguments):
     )
     assert result.returncode == 0, result.stderr[-3000:]
     return result.stderr
-
-
-@pytest.fixture
-def ccp(tmp_path):
-    return stylecore.ingest("ccp", outfits(tmp_path / "ccp"))
 
 
 def test_two_ranks_match_one_process_and_resume_exactly(ccp, tmp_path, workspace):

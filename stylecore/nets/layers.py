@@ -1,7 +1,7 @@
 """Layers that compute what PyTorch's do, with less work where the shape and the processor allow it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from stylecore.context import holding
 from stylecore.nets import winograd
 from stylecore.nets.convolution import convolved
 
@@ -18,14 +19,9 @@ _plain = ContextVar("plain", default=False)
 _derived: WeakKeyDictionary[nn.Module, dict[str, tuple[object, Tensor]]] = WeakKeyDictionary()
 
 
-@contextmanager
-def plain() -> Iterator[None]:
+def plain() -> AbstractContextManager[None]:
     """Every layer takes its textbook form: for export, and to test and time the other forms against."""
-    token = _plain.set(True)
-    try:
-        yield
-    finally:
-        _plain.reset(token)
+    return holding(_plain, True)
 
 
 def is_plain() -> bool:

@@ -6,13 +6,15 @@ others. All ranks therefore hold the same state, and the leader's checkpoint res
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from importlib import import_module
 
 import torch
 from torch import Tensor, distributed
+
+from stylecore.context import holding
 
 _LONGEST_WAIT = timedelta(hours=12)
 """The others wait while the leader validates, or waits for the run's lock."""
@@ -44,14 +46,9 @@ def joined(device: torch.device) -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-@contextmanager
-def replicated() -> Iterator[None]:
+def replicated() -> AbstractContextManager[None]:
     """Every rank does all of the work in this block, for samples that cannot be dealt out evenly."""
-    token = _replicated.set(True)
-    try:
-        yield
-    finally:
-        _replicated.reset(token)
+    return holding(_replicated, True)
 
 
 def sharing() -> int:

@@ -1,13 +1,14 @@
 """One step of a method, as fast as its device allows."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
+from stylecore.context import holding
 from stylecore.devices import autocast
 from stylecore.samples import Batch
 from stylecore.tensors import pinned, to_device
@@ -34,14 +35,9 @@ def _replays(device: torch.device) -> bool:
     return device.type == "cuda" and ranks.count() == 1
 
 
-@contextmanager
-def uncompiled() -> Iterator[None]:
+def uncompiled() -> AbstractContextManager[None]:
     """For a pass that is differentiated twice, which compiled code cannot be."""
-    token = _uncompiled.set(True)
-    try:
-        yield
-    finally:
-        _uncompiled.reset(token)
+    return holding(_uncompiled, True)
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
