@@ -79,10 +79,10 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "width": 16,
         "blocks": 4,
         "discriminator_width": 32,
-        "steps": 9000,
+        "steps": 7000,
         "checkpoint_every": 250,
         "preview_every": 500,
-        "validate_every": 1500,
+        "validate_every": 1750,
         "validation_pictures": 100,
     },
     "paper": {
