@@ -17,18 +17,19 @@ from stylecore.errors import StylecoreError
 from stylecore.stages.review import require_free_port
 
 _START_SECONDS = 180
+_TETHERED_PREFECT = "import prefect.cli, stylecore.tether; stylecore.tether.stop_with_parent(); prefect.cli.app()"
 
 
 @contextmanager
-def _deaf_children() -> Iterator[None]:
-    """What starts in here ignores Ctrl-C, which a terminal sends to every process of a job.
+def _deaf_children(*numbers: int) -> Iterator[None]:
+    """What starts in here ignores these signals, which a terminal or a service manager sends to a whole job.
 
     Otherwise a server dies first, and Prefect spends minutes trying to tell it so.
     """
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
     try:
         yield
     finally:
@@ -40,7 +41,7 @@ def start_server() -> None:
     if PREFECT_API_URL.value():
         require_server()
         return
-    with _deaf_children():
+    with _deaf_children(signal.SIGINT):  # Prefect stops it with SIGTERM.
         get_client(sync_client=True)
 
 
@@ -62,11 +63,12 @@ def lasting_server(port: int) -> Iterator[None]:
     """One with the scheduler and the pages, on loopback, for the length of the block."""
     require_free_port(port, "Prefect's server")
     address = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "prefect", "--no-prompt", "server", "start", "--host=127.0.0.1", f"--port={port}"]
+    arguments = ["--no-prompt", "server", "start", "--host=127.0.0.1", f"--port={port}"]
+    command = [sys.executable, "-P", "-c", _TETHERED_PREFECT, *arguments]
     environment = os.environ | {"PREFECT_API_URL": address}
     with tempfile.TemporaryFile("w+") as log:
-        with _deaf_children():
-            server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+        with _deaf_children(signal.SIGINT, signal.SIGTERM):
+            server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment)
         try:
             with temporary_settings({PREFECT_API_URL: address}):
                 deadline = time.monotonic() + _START_SECONDS
@@ -77,5 +79,4 @@ def lasting_server(port: int) -> Iterator[None]:
                     time.sleep(0.3)
                 yield
         finally:
-            server.terminate()
-            server.wait()
+            server.communicate()  # Closes its input, which stops it.

@@ -15,6 +15,7 @@ from helpers import command, free_port, serving, started, two_domains, until
 
 import stylecore
 from stylecore import StylecoreError, flows
+from stylecore.stages.review import require_free_port
 from stylecore.storage import locked
 from stylecore.workspace import Workspace
 
@@ -75,9 +76,23 @@ def test_serve_starts_a_server_and_fires_and_so_does_a_work_pool(experiment, tmp
         for root in (workspace, tmp_path / "pool"):
             assert [run.status for run in stylecore.contents(root).runs] == ["finished"]
             assert (root / "reports/pages/nightly.html").exists()
-        serve.send_signal(signal.SIGTERM)
+        told = len(log.read_text())
+        for process in (*children, serve):  # As a service manager stops it.
+            process.send_signal(signal.SIGTERM)
         serve.wait(60)
         assert not any(child.is_running() for child in children)
+        assert "Traceback" not in log.read_text()[told:]
+
+
+def test_a_killed_serve_frees_its_port(experiment, tmp_path):
+    port, own = free_port(), os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
+    own.pop("PREFECT_API_URL", None)
+    with started(command("serve", experiment, "--port", port), env=own, stderr=subprocess.PIPE, text=True) as serve:
+        assert any("Prefect is at" in line for line in serve.stderr)
+        (server,) = psutil.Process(serve.pid).children()
+        serve.kill()
+        until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE, 60)
+        require_free_port(port, "the next server")
 
 
 def test_a_tick_is_skipped_while_the_experiment_runs(server, experiment, workspace):

@@ -1,12 +1,10 @@
 """Running a stage in a process of its own, which can be ended if it hangs, and does not outlive its parent."""
 
-import os
 import pickle
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -16,6 +14,7 @@ from typing import Any, TypeVar
 
 from stylecore import console
 from stylecore.errors import StylecoreError
+from stylecore.tether import stop_with_parent
 
 T = TypeVar("T")
 _POLL_SECONDS, _GRACE_SECONDS = 0.1, 10
@@ -55,12 +54,7 @@ def _serve(folder: Path) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: sys.exit(128 + number))
     work = pickle.load(sys.stdin.buffer)
-
-    def outlive_nobody() -> None:
-        os.read(sys.stdin.fileno(), 1)  # Returns when the parent has gone.
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=outlive_nobody, daemon=True).start()
+    stop_with_parent()
     console.listeners.append((folder / "pulse").touch)
     (folder / "pulse").touch()
     outcome: tuple[Any, Exception | None]
