@@ -9,6 +9,7 @@ import pyarrow as pa
 from stylecore.methods.spec import RunSpec
 from stylecore.metrics.base import Estimate
 from stylecore.metrics.runner import PictureScore, Score
+from stylecore.reports.store import Report
 from stylecore.stages.runs import Run
 from stylecore.stages.scoring import to_report
 from stylecore.storage import fingerprint
@@ -40,6 +41,8 @@ def add_run(name, values, *, seed=0, rate=None, first_key=0, protocol="plain", a
     column = report.summary.schema.field("created_at")
     dates = pa.array([created] * len(values), column.type)
     report = replace(report, summary=report.summary.drop_columns("created_at").append_column(column, dates))
+    if "evaluation" in columns:  # A further mode or variant of it.
+        report = Report.load(space.reports, shared["evaluation"]) + report
     report.save(space.reports, shared["evaluation"])
     if name != "identity":
         about = {"method": "cyclegan", "revision": 1, "preset": "tiny", "dataset": "data", "dataset_version": "v1"}

@@ -60,6 +60,20 @@ def test_the_spread_over_seeds_counts():
     assert row["run_sd"] == pytest.approx(np.std([0.03, -0.02, 0.02], ddof=1))
 
 
+@pytest.mark.parametrize(("column", "forms"), [("mode", ("latent", "reference")), ("variant", ("raw", "composited"))])
+@pytest.mark.parametrize("count", [2, 7])
+def test_like_is_compared_with_like(column, forms, count):
+    runs = [f"run{number}" for number in range(count)]
+    for run in runs:
+        for gain, form in enumerate(forms):
+            add_run(run, {"ssim": HARDNESS + gain}, evaluation=run, **{column: form})
+    add_run("plain", {"ssim": HARDNESS})
+    found = verdicts(*runs, "plain").difference[:, :, "ssim"]
+    between = {pair: value for pair, value in found.items() if pair[1] != "plain" and pair[0][:4] != pair[1][:4]}
+    assert between == {(f"run0 ({form})", f"{run} ({form})"): 0 for run in runs[1:] for form in forms}
+    assert [found[f"run0 ({form})", "plain"] for form in forms] == pytest.approx([0, 1])
+
+
 class Given:
     def per_picture(self, row):
         return row["figures"]

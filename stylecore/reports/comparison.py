@@ -3,9 +3,9 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,7 @@ class Standing:
         rows = rows[rows["run"].isin([*runs, IDENTITY])].assign(method_of=rows["protocol"].map(method_of))
         names, notes = _entrant_names(library, runs), []
         entrants: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        forms: dict[str, dict[str, None]] = defaultdict(dict)
         for metric in metrics or dict.fromkeys(rows["metric"]):
             own = rows[rows["metric"] == metric]
             shared = [text for text, group in own.groupby("method_of", sort=False) if set(runs) <= set(group["run"])]
@@ -60,23 +61,18 @@ class Standing:
                 for row in sorted(
                     chosen.drop_duplicates("entrant", keep="last").to_dict("records"), key=lambda r: order[r["run"]]
                 ):
-                    entrants[names.get(row["run"], IDENTITY) + row["entrant"].removeprefix(row["run"])][metric].append(
-                        row
-                    )
+                    name, form = names.get(row["run"], IDENTITY), row["entrant"].removeprefix(row["run"])
+                    entrants[name + form][metric].append(row)
+                    forms[name][form] = None
         if (metrics and notes) or not entrants:
             raise StylecoreError(f"{' '.join(notes)} Evaluate the runs with the same --metrics and --protocol.")
-        pairs = [
-            (first, second)
-            for first, second in combinations(entrants, 2)
-            if len(entrants) <= _ALL_PAIRS_UP_TO or first == next(iter(entrants)) or second == IDENTITY
-        ]
         differences = {
             (first, second): {
                 metric: difference(library, own, entrants[second][metric])
                 for metric, own in entrants[first].items()
                 if metric in entrants[second]
             }
-            for first, second in pairs
+            for first, second in _pairs(forms)
         }
         return cls(board, entrants, differences, notes)
 
@@ -114,6 +110,17 @@ class Standing:
     def _heads(self) -> dict[str, Text]:
         first = next(iter(self.entrants.values()))
         return {metric: metric_head(metric, rows[0]["higher_is_better"]) for metric, rows in first.items()}
+
+
+def _pairs(forms: Mapping[str, Collection[str]]) -> Iterator[tuple[str, str]]:
+    """`forms` has each entrant's modes or variants. Where two entrants share these, like meets like."""
+    for at, (first, own) in enumerate(forms.items()):
+        yield from combinations((first + form for form in own), 2)
+        for second, theirs in list(forms.items())[at + 1 :]:
+            if len(forms) <= _ALL_PAIRS_UP_TO or at == 0 or second == IDENTITY:
+                for one, other in product(own, theirs):
+                    if one == other or one not in theirs or other not in own:
+                        yield first + one, second + other
 
 
 def about(seeds: Sequence[Row]) -> str:
